@@ -1,0 +1,15 @@
+/* What this process may use of the machine. */
+#ifndef H5FAST_MACHINE_H
+#define H5FAST_MACHINE_H
+
+#include "base/base.h"
+
+/* H5FAST_NUM_THREADS, else the CPUs that affinity and the cgroup quota allow. */
+H5FAST_PRIVATE int h5fast_default_threads(void);
+/* The machine's memory, or the cgroup's if that is less. */
+H5FAST_PRIVATE int64_t h5fast_default_max_bytes(void);
+
+/* `alignment` is a power of two. Large blocks ask for huge pages. Release with free(). */
+H5FAST_PRIVATE void *h5fast_allocate_aligned(size_t bytes, size_t alignment);
+
+#endif

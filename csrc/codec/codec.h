@@ -1,0 +1,64 @@
+/* Undoes a chunk's filters. Nothing here touches libhdf5 or a file. */
+#ifndef H5FAST_CODEC_H
+#define H5FAST_CODEC_H
+
+#include "base/base.h"
+
+#define H5FAST_MAX_FILTERS 32
+
+enum {
+  H5FAST_FILTER_DEFLATE = 1,
+  H5FAST_FILTER_SHUFFLE = 2,
+  H5FAST_FILTER_FLETCHER32 = 3,
+  H5FAST_FILTER_LZF = 32000,
+  H5FAST_FILTER_BLOSC = 32001,
+  H5FAST_FILTER_LZ4 = 32004,
+  H5FAST_FILTER_ZSTD = 32015
+};
+
+typedef struct {
+  uint32_t id;
+  uint32_t parameter; /* the first client value, or 0: shuffle's item size */
+} h5fast_filter;
+
+/* Filters in the order in which the writer applied them. */
+typedef struct {
+  int count;
+  const h5fast_filter *filters;
+  size_t chunk_bytes; /* what every chunk must decode to, exactly */
+} h5fast_pipeline;
+
+typedef struct {
+  const uint8_t *bytes; /* in `out`, in `stored`, or in the decoder until its next use */
+  bool in_planes;       /* the last unshuffle was left to h5fast_convert_planes */
+  const char *problem;  /* on failure, a static phrase such as "its checksum does not match" */
+} h5fast_decoded;
+
+/* One thread's decompressors and buffers. */
+typedef struct h5fast_decoder h5fast_decoder;
+
+bool h5fast_filter_is_built_in(uint32_t id);
+/* "gzip", "zstd", "bitshuffle" and so on, plugins' filters too; NULL if we know no name. */
+H5FAST_PRIVATE const char *h5fast_filter_name(uint32_t id);
+/* One line of "name version" pairs. */
+H5FAST_PRIVATE const char *h5fast_codec_versions(void);
+
+h5fast_decoder *h5fast_decoder_create(void);
+void h5fast_decoder_destroy(h5fast_decoder *decoder);
+/* Bytes of buffer that it holds now. */
+size_t h5fast_decoder_held(const h5fast_decoder *decoder);
+/* Most bytes of buffer that decoding one chunk can take. */
+int64_t h5fast_decoder_need(const h5fast_pipeline *pipeline);
+/* Afterwards h5fast_decode allocates nothing for this pipeline. H5FAST_E_UNSUPPORTED if that
+ * cannot be promised (blosc), or H5FAST_E_MEMORY. */
+h5fast_status h5fast_decoder_reserve(h5fast_decoder *decoder, const h5fast_pipeline *pipeline);
+
+/* Decodes one chunk, skipping filter i if bit i of `skip_mask` is set.
+ * `out` is NULL, or chunk_bytes bytes that receive the result, with no extra copy where possible.
+ * If the last step would unshuffle items of `plane_count` bytes, it is left undone; 0 never is.
+ * Returns H5FAST_E_FORMAT, H5FAST_E_UNSUPPORTED or H5FAST_E_MEMORY with `problem` set. */
+h5fast_status h5fast_decode(h5fast_decoder *decoder, const h5fast_pipeline *pipeline,
+                            uint32_t skip_mask, const void *stored, size_t stored_bytes, void *out,
+                            size_t plane_count, h5fast_decoded *decoded);
+
+#endif

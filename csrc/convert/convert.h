@@ -1,0 +1,49 @@
+/* Element conversion: type, byte order, scale and bias, in one pass. */
+#ifndef H5FAST_CONVERT_H
+#define H5FAST_CONVERT_H
+
+#include "base/base.h"
+
+typedef struct {
+  h5fast_dtype from, to;
+  bool from_swapped, to_swapped; /* not in this machine's byte order */
+  bool saturate;                 /* "unsafe": clamp integers that do not fit, rather than fail */
+  bool has_scale, has_bias;
+  bool streaming; /* a hint: the destination is far larger than the CPU's caches */
+  double scale, bias;
+} h5fast_conversion;
+
+/* Plain data: it may be copied, and shared between threads. */
+typedef struct h5fast_converter {
+  h5fast_conversion conversion;
+  uint8_t from_size, to_size;
+  bool copies; /* the bytes do not change, so they may be read straight into the destination */
+} h5fast_converter;
+
+H5FAST_PRIVATE size_t h5fast_dtype_bytes(h5fast_dtype dtype);
+/* NumPy's name, such as "float32". */
+H5FAST_PRIVATE const char *h5fast_dtype_text(h5fast_dtype dtype);
+
+/* Chooses the kernels; cheap enough to call for every read. False if there is no such conversion:
+ * between complex and real, or a scale or bias for a target that is not a real float. */
+H5FAST_PRIVATE bool h5fast_converter_init(h5fast_converter *converter,
+                                          const h5fast_conversion *conversion);
+
+/* Converts `count` elements. Strides are in bytes, of any sign, and `from_stride` may be 0.
+ * Nothing need be aligned, and the two ranges may not overlap. Allocates nothing.
+ * False if an integer does not fit its target and `saturate` is off. */
+bool h5fast_convert(const h5fast_converter *converter, const void *from, ptrdiff_t from_stride,
+                    void *to, ptrdiff_t to_stride, size_t count);
+
+/* The same from byte planes, as the shuffle filter leaves them: byte b of element i is at
+ * from[b * plane_size + i * from_step]. */
+bool h5fast_convert_planes(const h5fast_converter *converter, const void *from, size_t plane_size,
+                           ptrdiff_t from_step, void *to, ptrdiff_t to_stride, size_t count);
+
+/* Orders this thread's `streaming` stores; call it before another thread reads the result. */
+void h5fast_convert_fence(void);
+
+/* "avx2", "neon" or "portable". H5FAST_PORTABLE=1 in the environment forces the last. */
+H5FAST_PRIVATE const char *h5fast_instruction_set(void);
+
+#endif

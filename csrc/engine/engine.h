@@ -1,0 +1,41 @@
+/* The one primitive: run a list of (dataset, selection, destination) requests as one plan. */
+#ifndef H5FAST_ENGINE_H
+#define H5FAST_ENGINE_H
+
+#include "convert/convert.h"
+#include "hdf5/object.h"
+
+/* What to take along one axis of the dataset, and where it goes. */
+typedef struct {
+  int64_t start, step, count; /* `step` is not 0, and may be negative */
+  const int64_t *indices;     /* if set, these `count` instead: in any order, with repeats */
+  int64_t stride;             /* bytes between the destinations of neighbours */
+} h5fast_axis;
+
+typedef struct {
+  h5fast_object *dataset;
+  const h5fast_axis *axes; /* one for each of the dataset's */
+  bool flat;               /* rather just one, whose `indices` count through the data in C order */
+  void *destination;       /* of the first element selected */
+  /* `from` may restate the dataset's type as another of its size. */
+  h5fast_conversion conversion;
+} h5fast_request;
+
+typedef struct {
+  int threads;       /* 0: what the first request's file allows */
+  int64_t allocated; /* by the caller for this call; it counts toward max_bytes */
+  /* Called on the calling thread, with no lock held, about 20 times a second. Bytes are the
+   * destinations'. Anything but 0 stops the run with H5FAST_E_CANCELLED. */
+  int (*poll)(void *context, int64_t done, int64_t total);
+  void *context;
+} h5fast_run_options;
+
+/* Checks every request before it writes a byte: H5FAST_E_RANGE, H5FAST_E_DTYPE and
+ * H5FAST_E_CLOSED. Datasets on the general path are read too. `options` may be NULL. */
+H5FAST_PRIVATE h5fast_status h5fast_run(const h5fast_request *requests, size_t count,
+                                        const h5fast_run_options *options, h5fast_error *error);
+
+/* The budget of the decoded-chunk cache, for the whole process. */
+H5FAST_PRIVATE void h5fast_cache_set_budget(int64_t bytes);
+
+#endif

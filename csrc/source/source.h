@@ -1,0 +1,48 @@
+/* Where a file's bytes come from: a range of a descriptor, a mapping of it, or memory. */
+#ifndef H5FAST_SOURCE_H
+#define H5FAST_SOURCE_H
+
+#include <stdatomic.h>
+
+#include "base/base.h"
+
+typedef struct {
+  uint64_t device, inode;
+  int64_t size, modified_ns;
+} h5fast_stamp;
+
+typedef struct {
+  const char *name;     /* for messages; borrowed */
+  uint64_t serial;      /* unique in the process */
+  atomic_int users;     /* the last one to leave closes the descriptor */
+  int descriptor;       /* -1 for memory */
+  int64_t base, size;   /* the HDF5 bytes within the descriptor */
+  const uint8_t *bytes; /* the same bytes in memory or mapped; NULL when we must pread */
+  h5fast_stamp stamp;   /* of the descriptor, at open */
+  bool in_archive;
+  void *mapping, *inflated; /* owned */
+  size_t mapping_size;
+} h5fast_source;
+
+/* Each opens a source with one user. `size` -1 is to the end; the descriptor is duplicated. */
+h5fast_status h5fast_source_open_path(h5fast_source *source, const char *path, const char *name,
+                                      h5fast_error *error);
+h5fast_status h5fast_source_open_descriptor(h5fast_source *source, int descriptor, int64_t base,
+                                            int64_t size, const char *name, h5fast_error *error);
+void h5fast_source_open_memory(h5fast_source *source, const void *bytes, int64_t size,
+                               const char *name);
+/* Makes `bytes` a mapping of the descriptor. */
+h5fast_status h5fast_source_map(h5fast_source *source, h5fast_error *error);
+
+/* False once the last user has left. */
+bool h5fast_source_enter(h5fast_source *source);
+void h5fast_source_leave(h5fast_source *source);
+
+/* Reads exactly `size` bytes. Takes no lock and allocates nothing. `object` is for messages. */
+h5fast_status h5fast_source_read(const h5fast_source *source, int64_t offset, size_t size,
+                                 void *out, const char *object, h5fast_error *error);
+/* H5FAST_E_CHANGED if the descriptor's size or modification time differ from those at open. */
+h5fast_status h5fast_source_verify(const h5fast_source *source, const char *object,
+                                   h5fast_error *error);
+
+#endif

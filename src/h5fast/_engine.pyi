@@ -1,0 +1,132 @@
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from typing_extensions import Buffer
+
+_H = TypeVar("_H", bound=Handle)
+
+class Node:
+    """An object's description. Everything here stays readable after the file is closed."""
+
+    kind: Literal["group", "dataset", "datatype"]
+    name: str  # absolute; bytes that are not UTF-8 are surrogate-escaped
+    address: int
+    where: str  # "file: /name", escaped: how every message about it starts
+    shape: tuple[int, ...] | None  # None for a null dataspace, and for what is not a dataset
+    item_size: int
+    # integer float bool complex enum bitfield opaque string compound reference vlen array time
+    type_class: str
+    storage: Literal["contiguous", "chunked", "unwritten", "compact", "virtual", "external"]
+    chunks: tuple[int, ...] | None
+    filters: tuple[str, ...]
+    slow_reason: str | None
+    # What the engine reads it as, in the stored byte order; None if the engine cannot.
+    # Enums and bitfields give their integer, bfloat16 ml_dtypes', other 2-byte opaque types V2.
+    number_dtype: np.dtype[Any] | None
+    # h5py's dtype where that is plainly number_dtype (int, float, bool, complex); else None.
+    stored_dtype: np.dtype[Any] | None
+
+class Link(NamedTuple):
+    name: str
+    kind: Literal["hard", "soft", "external", "other"]
+    address: int  # hard
+    path: str | None  # soft and external
+    filename: str | None  # external
+
+class FileHandle:
+    """An open file. It closes when it and all its nodes are gone. Use after close(): ValueError."""
+
+    name: str  # as given, or a stand-in such as "<bytes>"
+    path: str | None  # absolute
+    options: dict[str, Any]  # the keywords that would open it in the same way
+    stamp: tuple[int, int, int, int]  # device, inode, size, mtime_ns; zeros for memory
+    identity: tuple[int, ...]  # equal for two opens of the same unchanged bytes
+    max_bytes: int
+    closed: bool
+    def close(self) -> None: ...
+    def verify(self) -> None:
+        """Raise FileChangedError if the open file's bytes were rewritten."""
+    def find(
+        self, group: Node | None, path: str | bytes, suggest: bool = True
+    ) -> tuple[FileHandle, Node]:
+        """Follow a path. Past an external link the handle is the other file's."""
+    def at(self, address: int, name: str) -> Node: ...
+    def links(self, group: Node, as_created: bool = False) -> list[Link]: ...
+    def follow(self, group: Node, link: Link) -> Node | None:
+        """The link's object, or None if it dangles or leads out of this file."""
+
+class Handle:
+    """Base of Group, Dataset and Datatype. Instances come from wrap(), without __init__."""
+
+    # While unbound, as after unpickling, reading either calls self._restore(), which must _bind.
+    _file: FileHandle
+    _node: Node
+    _bound: bool
+    def _bind(self, file: FileHandle, node: Node) -> None: ...
+
+class GroupHandle(Handle):
+    def __getitem__(self, name: Any) -> Any:
+        """A str path in an open file is handled here; all else goes to self._getitem(name)."""
+
+class DatasetHandle(Handle):
+    def __getitem__(self, key: Any) -> Any:
+        """Reads data that has a stored_dtype, as h5py would. A closed file, any other type, a
+        null dataspace, and any key that Selection refuses go to self._getitem(key)."""
+
+def register_classes(group: type[Handle], dataset: type[Handle], datatype: type[Handle]) -> None: ...
+def wrap(file: FileHandle, node: Node) -> Any: ...
+
+class MultiBlockSlice:
+    """h5py's class of this name."""
+
+    start: int
+    stride: int
+    count: int | None
+    block: int
+    def __init__(
+        self, start: int = 0, stride: int = 1, count: int | None = None, block: int = 1
+    ) -> None: ...
+    def indices(self, length: int) -> tuple[int, int, int, int]: ...
+
+class Selection:
+    """An index into a shape, checked. Raises IndexError, TypeError or ValueError as h5py does."""
+
+    shape: tuple[int, ...]  # of the result
+    # For each axis of the dataset, a range (of any step) or 1-D non-negative indices. The result
+    # is their outer product, reshaped. With `flat` there is one array, of C-order positions.
+    axes: tuple[range | NDArray[np.int64], ...]
+    flat: bool
+    def __init__(self, shape: tuple[int, ...], key: Any, where: str = "") -> None: ...
+
+class Plan:
+    """Requests that run as one call."""
+
+    def add(
+        self,
+        node: Node,
+        selection: Selection | None,
+        out: NDArray[Any],
+        stored: np.dtype[Any] | None = None,
+        saturate: bool = False,
+        scale: float | None = None,
+        bias: float | None = None,
+    ) -> None:
+        """None selects everything. `out` has as many elements as the selection, and any strides
+        and byte order. The caller has applied the casting rule."""
+    def run(
+        self,
+        threads: int = 0,
+        progress: Callable[[int, int], object] | None = None,
+        allocated: int = 0,
+    ) -> None: ...
+
+def allocate(shape: Sequence[int], dtype: np.dtype[Any], align: int = 64) -> NDArray[Any]: ...
+def check_limit(node: Node, needed_bytes: int) -> None:
+    """Raise LimitError if that is more than the file's max_bytes."""
+
+def configuration() -> dict[str, Any]:
+    """hdf5 (a version tuple), codecs, instruction_set, threads, max_bytes."""
+
+def set_cache_bytes(nbytes: int) -> None: ...

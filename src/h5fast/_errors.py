@@ -1,0 +1,79 @@
+"""The exceptions. Each is also the built-in that h5py users already catch."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ._model import LoadReport
+
+
+class Error(Exception):
+    """Base of every h5fast exception."""
+
+    __module__ = "h5fast"
+
+    #: What matched and what did not, when a loader of many tensors raised this.
+    report: LoadReport | None = None
+
+
+class NotFoundError(Error, KeyError):
+    """The file has no such name."""
+
+    __module__ = "h5fast"
+    __str__ = Exception.__str__  # KeyError would print the message's repr
+
+
+class ShapeError(Error, ValueError):
+    """The source's shape is not the target's."""
+
+    __module__ = "h5fast"
+
+
+class DTypeError(Error, TypeError):
+    """The stored type does not convert to the target's, or a value does not fit."""
+
+    __module__ = "h5fast"
+
+
+class FormatError(Error, OSError):
+    """The file is not HDF5, is cut short or is damaged."""
+
+    __module__ = "h5fast"
+
+
+class UnsupportedError(Error, OSError):
+    """The file needs a filter or a format version that this installation lacks."""
+
+    __module__ = "h5fast"
+
+
+class ExternalDataError(Error, OSError):
+    """The file points at another, which is refused or missing."""
+
+    __module__ = "h5fast"
+
+
+class FileChangedError(Error, OSError):
+    """The file is being written, or was rewritten since it was opened or pickled."""
+
+    __module__ = "h5fast"
+
+
+class LimitError(Error, MemoryError):
+    """The call would allocate more than ``max_bytes``."""
+
+    __module__ = "h5fast"
+
+
+def printable(text: str) -> str:
+    """Escape whatever in a name from a file a terminal would act on or could not encode."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else _escape(char) for char in text)
+
+
+def _escape(char: str) -> str:
+    if "\udc80" <= char <= "\udcff":  # a byte that was not UTF-8
+        return f"\\x{ord(char) - 0xDC00:02x}"
+    return char.encode("unicode_escape").decode("ascii")
