@@ -1,0 +1,204 @@
+/* Searches for other files in libhdf5's order, and holds each candidate to the `external` option
+ * before anything opens it. */
+#include <hdf5.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "hdf5/guests.h"
+#include "hdf5/library.h"
+
+typedef struct {
+  const h5fast_file *from;
+  char path[PATH_MAX]; /* the candidate, and in the end the answer */
+  struct stat status;
+  bool found;   /* the search is over */
+  bool refused; /* the file found, or if there is none one of the places tried */
+} search;
+
+static size_t folder_length(const char *path) {
+  const char *slash = strrchr(path, '/');
+  return slash ? (size_t)(slash - path) + 1 : 0;
+}
+
+static bool join(char path[PATH_MAX], const char *folder, size_t length, const char *name) {
+  const char *slash = length && folder[length - 1] != '/' ? "/" : "";
+  return length < PATH_MAX &&
+         snprintf(path, PATH_MAX, "%.*s%s%s", (int)length, folder, slash, name) < PATH_MAX;
+}
+
+/* A missing file is judged by the deepest of its folders that exists. */
+static bool lies_within(const char *boundary, const char *path) {
+  char known[PATH_MAX], real[PATH_MAX];
+  strcpy(known, path);
+  while (!realpath(known, real)) {
+    char *slash = strrchr(known, '/');
+    if (!slash || strcmp(known, "/") == 0) return false;
+    slash[slash == known] = '\0';
+  }
+  size_t length = strlen(boundary);
+  if (length && boundary[length - 1] == '/') length--;
+  return strncmp(real, boundary, length) == 0 && (real[length] == '/' || real[length] == '\0');
+}
+
+/* A refused file ends the search too: going on would read another file than h5py does. */
+static void try_candidate(search *state, const char *folder, size_t length, const char *name) {
+  if (state->found || !join(state->path, folder, length, name)) return;
+  const h5fast_file *from = state->from;
+  bool allowed =
+      from->options.external == H5FAST_EXTERNAL_ANY || lies_within(from->boundary, state->path);
+  state->found = stat(state->path, &state->status) == 0 && S_ISREG(state->status.st_mode);
+  if (state->found || !allowed) state->refused = !allowed;
+}
+
+/* "${ORIGIN}" at the start of a prefix is the folder of the file that refers. */
+static bool expand_prefix(char folder[PATH_MAX], const h5fast_file *from, const char *prefix) {
+  static const char origin[] = "${ORIGIN}";
+  if (strncmp(prefix, origin, sizeof origin - 1) != 0) return join(folder, "", 0, prefix);
+  return from->path &&
+         join(folder, from->path, folder_length(from->path), prefix + sizeof origin - 1);
+}
+
+static void try_prefixes(search *state, h5fast_route route, const char *name) {
+  const char *list = getenv(route == H5FAST_ROUTE_LINK ? "HDF5_EXT_PREFIX" : "HDF5_VDS_PREFIX");
+  if (!list) return;
+  for (const char *next = list; *next; next += *next == ':') {
+    size_t length = strcspn(next, ":");
+    if (length) try_candidate(state, next, length, name);
+    next += length;
+  }
+  char folder[PATH_MAX];
+  if (route == H5FAST_ROUTE_VIRTUAL && *list && expand_prefix(folder, state->from, list)) {
+    try_candidate(state, folder, strlen(folder), name);
+  }
+}
+
+static void run_search(search *state, h5fast_route route, const char *name) {
+  const char *own = state->from->path;
+  bool anywhere = state->from->options.external == H5FAST_EXTERNAL_ANY;
+  if (name[0] == '/') {
+    try_candidate(state, "", 0, name);
+    name += folder_length(name); /* the files may have moved together */
+  }
+  if (anywhere) try_prefixes(state, route, name);
+  if (own) try_candidate(state, own, folder_length(own), name);
+  if (anywhere) try_candidate(state, "", 0, name);
+  char real[PATH_MAX];
+  if (!state->found && !h5fast_virtual_host() && own && realpath(own, real)) {
+    try_candidate(state, real, folder_length(real), name);
+  }
+}
+
+static h5fast_status refuse(const h5fast_file *from, const char *object, const char *target,
+                            h5fast_error *error) {
+  const char *why = from->options.external == H5FAST_EXTERNAL_NONE
+                        ? "which external=\"none\" forbids"
+                    : from->boundary ? "outside the folder that external=\"nearby\" allows"
+                                     : "but external=\"nearby\" allows none for a file in memory "
+                                       "or in an archive";
+  return h5fast_fail(error, H5FAST_E_EXTERNAL, from->name, object,
+                     "refers to the file '%.160s', %s; if you trust it, pass external=\"any\"",
+                     target, why);
+}
+
+static h5fast_status open_found(const search *state, const char *object, h5fast_file **file,
+                                h5fast_error *error) {
+  const h5fast_file *from = state->from;
+  h5fast_file *opened;
+  H5FAST_TRY(h5fast_file_open_path(state->path, &from->options, &opened, error));
+  free(opened->boundary);
+  opened->boundary = from->boundary ? strdup(from->boundary) : NULL;
+
+  h5fast_status status = H5FAST_OK;
+  if (from->boundary && !opened->boundary) {
+    status = h5fast_fail(error, H5FAST_E_MEMORY, from->name, object, "out of memory");
+  } else if (opened->source.stamp.device != (uint64_t)state->status.st_dev ||
+             opened->source.stamp.inode != (uint64_t)state->status.st_ino) {
+    status = h5fast_fail(error, H5FAST_E_CHANGED, opened->name, NULL,
+                         "was replaced while it was being opened; try again");
+  } else if (h5fast_virtual_host()) {
+    /* libhdf5 will take the same way to the source, external links included. */
+    status = h5fast_guest_admit(h5fast_virtual_host(), opened, error);
+  }
+  if (status == H5FAST_OK) {
+    *file = opened;
+  } else {
+    h5fast_file_release(opened);
+  }
+  return status;
+}
+
+h5fast_status h5fast_other_file_open(h5fast_file *from, const char *object, h5fast_route route,
+                                     const char *target, h5fast_file **file, bool *exists,
+                                     h5fast_error *error) {
+  h5fast_external policy = from->options.external;
+  *exists = true;
+  if (policy == H5FAST_EXTERNAL_NONE || (policy != H5FAST_EXTERNAL_ANY && !from->boundary)) {
+    return refuse(from, object, target, error);
+  }
+  search state = {.from = from};
+  run_search(&state, route, target);
+  *exists = state.found;
+  if (state.refused) return refuse(from, object, target, error);
+  if (state.found) return open_found(&state, object, file, error);
+  return h5fast_fail(
+      error, H5FAST_E_NOT_FOUND, from->name, object,
+      "refers to the file '%.160s', which is missing; put it beside this one%s", target,
+      policy == H5FAST_EXTERNAL_ANY ? " (external=\"any\" searched everywhere that libhdf5 does)"
+                                    : " (external=\"nearby\" looks nowhere else)");
+}
+
+h5fast_status h5fast_external_open(h5fast_file *from, const char *link_name, const char *target,
+                                   h5fast_file **file, h5fast_error *error) {
+  bool exists;
+  return h5fast_other_file_open(from, link_name, H5FAST_ROUTE_LINK, target, file, &exists, error);
+}
+
+/* libhdf5 reads zeros past the end of a raw file, and waits for ever on a pipe. */
+static h5fast_status check_raw_file(const h5fast_object *dataset, const char *name, int64_t needed,
+                                    h5fast_error *error) {
+  const char *prefix = name[0] == '/' ? NULL : getenv("HDF5_EXTFILE_PREFIX");
+  char folder[PATH_MAX] = "", path[PATH_MAX];
+  struct stat status;
+  if ((prefix && !expand_prefix(folder, dataset->file, prefix)) ||
+      !join(path, folder, strlen(folder), name) || stat(path, &status) != 0 ||
+      !S_ISREG(status.st_mode)) {
+    return h5fast_fail(error, H5FAST_E_EXTERNAL, dataset->file->name, dataset->name,
+                       "keeps its data in the file '%.160s', which is missing; external=\"any\" "
+                       "looks in HDF5_EXTFILE_PREFIX, or else the working directory",
+                       name);
+  }
+  if (status.st_size >= needed) return H5FAST_OK;
+  return h5fast_fail(error, H5FAST_E_FORMAT, dataset->file->name, dataset->name,
+                     "keeps its data in the file '%.160s', which has %lld bytes but needs %lld; "
+                     "it was cut short or never fully written",
+                     name, (long long)status.st_size, (long long)needed);
+}
+
+h5fast_status h5fast_raw_storage_admit(h5fast_object *dataset, int64_t creation_list,
+                                       h5fast_error *error) {
+  const h5fast_file *file = dataset->file;
+  int count = H5Pget_external_count(creation_list);
+  if (count < 0) return h5fast_hdf5_fail(error, file->name, dataset->name, "list its raw files");
+  int64_t left = h5fast_size_of_shape(dataset->rank, dataset->shape, (int64_t)dataset->type.size);
+  for (int index = 0; index < count; index++) {
+    char name[PATH_MAX + 1] = "";
+    off_t offset;
+    hsize_t size;
+    if (H5Pget_external(creation_list, (unsigned)index, PATH_MAX, name, &offset, &size) < 0) {
+      return h5fast_hdf5_fail(error, file->name, dataset->name, "list its raw files");
+    }
+    if (file->options.external != H5FAST_EXTERNAL_ANY) {
+      return h5fast_fail(error, H5FAST_E_EXTERNAL, file->name, dataset->name,
+                         "keeps its data in the raw file '%.160s', which external=\"%s\" forbids; "
+                         "if you trust it, pass external=\"any\"",
+                         name, file->options.external == H5FAST_EXTERNAL_NONE ? "none" : "nearby");
+    }
+    int64_t used = (int64_t)H5FAST_MIN(size, (hsize_t)left);
+    if (used) H5FAST_TRY(check_raw_file(dataset, name, h5fast_size_add(offset, used), error));
+    left -= used;
+  }
+  return H5FAST_OK;
+}

@@ -1,0 +1,39 @@
+/* What external.c and virtual.c share: finding the other files, and remembering which passed. All
+ * under the lock. */
+#ifndef H5FAST_GUESTS_H
+#define H5FAST_GUESTS_H
+
+#include "hdf5/external.h"
+
+typedef enum { H5FAST_ROUTE_LINK, H5FAST_ROUTE_VIRTUAL } h5fast_route;
+
+/* Searches for `target` as `from`'s policy allows, and opens it. H5FAST_E_EXTERNAL if it is
+ * refused, H5FAST_E_NOT_FOUND if it is allowed but absent. `exists` tells a refused file from a
+ * refused name with nothing behind it; messages do not, since a stranger may read them. */
+h5fast_status h5fast_other_file_open(h5fast_file *from, const char *object, h5fast_route route,
+                                     const char *target, h5fast_file **file, bool *exists,
+                                     h5fast_error *error);
+
+/* The file whose virtual dataset is being vetted now, or NULL. */
+h5fast_file *h5fast_virtual_host(void);
+
+/* Lets libhdf5 open `guest` on behalf of `host`. */
+h5fast_status h5fast_guest_admit(h5fast_file *host, const h5fast_file *guest, h5fast_error *error);
+
+/* What is known of one source of one virtual dataset. */
+typedef struct {
+  bool found;
+  bool sound;     /* all of it has passed, so no read need vet it again */
+  int64_t spent;  /* bytes vetted piecemeal so far */
+  int64_t length; /* of a numbered series of sources; kept with its first */
+  char *path;     /* of its file, unless that is the virtual dataset's own */
+  h5fast_stamp stamp;
+} h5fast_verdict;
+
+/* Blank at first; NULL if memory ran out. It lives as long as `host`. */
+h5fast_verdict *h5fast_verdict_of(h5fast_file *host, const h5fast_object *dataset, size_t mapping,
+                                  int64_t block);
+/* Whether the source's path still holds the bytes that were vetted. */
+bool h5fast_verdict_is_current(const h5fast_verdict *verdict);
+
+#endif
