@@ -1,0 +1,109 @@
+# Each target installs what it lacks into ignored folders. See docs/development.md.
+
+PYTHON ?= python3
+VENV ?= .venv
+# Where libhdf5 and the codecs come from: conda, system, or auto for conda-forge if it can be had.
+LIBRARIES ?= auto
+
+python := $(shell $(PYTHON) -c 'import os, sys; print(os.path.realpath(sys.executable))')
+python_id := $(shell '$(python)' -c 'import sys, zlib; print(zlib.crc32((sys.base_prefix + sys.version).encode()))')
+ifeq ($(python_id),)
+$(error Cannot run $(PYTHON). Install Python 3.10 or newer, or set PYTHON)
+endif
+
+activate := PATH="$(abspath $(VENV))/bin:$$PATH"
+pip := $(activate) python -m pip --quiet
+prefix_file := .deps/$(LIBRARIES).prefix
+with_libraries := CMAKE_PREFIX_PATH="$$(cat $(prefix_file))"
+# The folders are listed too, so that removing a file counts as a change.
+sources := pyproject.toml CMakeLists.txt $(shell find cmake csrc src -name __pycache__ -prune -o -print)
+c_files = $(shell find csrc tests bench examples -name '*.[ch]' -o -name '*.cpp')
+cython_files = $(shell find src tests examples -name '*.pyx' -o -name '*.px[di]')
+build_h5fast := --no-build-isolation -Cbuild-dir=build/$(LIBRARIES)-$(python_id)
+installed := $(VENV)/.h5fast-$(LIBRARIES)
+c_build := build/c-$(LIBRARIES)$(SANITIZE:%=-%)
+
+.PHONY: help demo test test-python test-c test-packaging lint format bench wheel sdist develop \
+	libraries clean
+.DELETE_ON_ERROR:
+.NOTPARALLEL:
+.PRECIOUS: $(VENV)/.group-%
+
+help:
+	@echo 'make demo [FILE=model.h5]  load sample files, or yours, and compare with h5py'
+	@echo 'make test                  run the Python and C tests'
+	@echo 'make lint                  run the linters and mypy'
+	@echo 'make bench                 run the benchmarks'
+	@echo 'make wheel                 leave a self-contained wheel in dist/'
+	@echo 'make develop               build h5fast into $(VENV)'
+
+demo: $(installed)
+	@$(activate) python examples/demo.py $(if $(FILE),"$$FILE")
+
+test: test-python test-c
+
+test-python: $(installed)
+	$(activate) python -m pytest $(PYTEST_ARGS)
+
+test-c: $(prefix_file) $(VENV)/.group-build
+	@$(activate) $(with_libraries) cmake -S . -B $(c_build) -G Ninja --log-level=WARNING \
+		-DH5FAST_TESTS=ON -DH5FAST_SANITIZE=$(SANITIZE)
+	@$(activate) cmake --build $(c_build) -- --quiet
+	$(activate) ctest --test-dir $(c_build) --output-on-failure --no-tests=error
+
+test-packaging: wheel
+	$(activate) $(with_libraries) python -m pytest tests/packaging $(PYTEST_ARGS)
+
+lint: $(installed) $(VENV)/.group-lint
+	$(activate) ruff check
+	$(activate) ruff format --check
+	@$(activate) clang-format --dry-run --Werror $(c_files)
+	@$(activate) cython-lint $(cython_files)
+	$(activate) mypy
+
+format: $(VENV)/.group-lint
+	$(activate) ruff format
+	@$(activate) clang-format -i $(c_files)
+
+bench: $(installed) $(VENV)/.bench
+	$(activate) $(with_libraries) python -m bench $(BENCH_ARGS)
+
+wheel: $(installed) $(VENV)/.group-wheel
+	@rm -rf build/wheel dist/*.whl
+	$(with_libraries) $(pip) wheel $(build_h5fast) --no-deps --wheel-dir build/wheel .
+	$(activate) python tools/bundle.py build/wheel/*.whl dist
+
+sdist: $(VENV)/.group-build $(VENV)/.group-wheel
+	$(activate) python -m build --sdist --no-isolation
+
+develop: $(installed)
+
+libraries: $(prefix_file)
+
+clean:
+	rm -rf build dist .deps .venv .venv-*
+
+$(VENV)/.python-$(python_id):
+	@echo 'Creating $(VENV)'
+	@sh tools/venv.sh '$(python)' '$(VENV)'
+	@touch $@
+
+$(VENV)/.group-%: pyproject.toml $(VENV)/.python-$(python_id)
+	@echo 'Installing the "$*" packages into $(VENV)'
+	@$(pip) install --no-compile --group $*
+	@touch $@
+
+$(VENV)/.bench: bench/requirements.txt $(VENV)/.python-$(python_id)
+	@echo 'Installing the other readers into $(VENV)'
+	@$(pip) install --no-compile -r $<
+	@touch $@
+
+$(prefix_file): tools/libraries.py | $(VENV)/.group-build
+	@mkdir -p .deps
+	@$(activate) python tools/libraries.py $(LIBRARIES) > $@
+
+$(installed): $(sources) $(prefix_file) $(VENV)/.group-build
+	@echo 'Building h5fast into $(VENV)'
+	@rm -f $(VENV)/.h5fast-*
+	@$(with_libraries) $(pip) install $(build_h5fast) '.[test]'
+	@touch $@

@@ -1,0 +1,147 @@
+"""Provides libhdf5 and the codecs, and prints their prefix: an empty line for the system's own.
+
+Run by the Makefile. Whatever it installs goes into .deps/, and it never needs root.
+"""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import elf
+
+ROOT = Path(__file__).resolve().parent.parent
+DEPS = ROOT / ".deps"
+CONDA_PACKAGES = ["hdf5>=2,<3=nompi*", "libdeflate", "zstd", "lz4-c", "liblzf", "blosc"]
+DEBIAN_PACKAGES = [f"lib{name}-dev" for name in ("hdf5", "deflate", "zstd", "lz4", "lzf", "blosc")]
+FINISHED = ".finished"
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def attempt(*command: str | Path, cwd: Path | None = None) -> str | None:
+    """Return a command's output, or show the end of it and return None if the command fails."""
+    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    if result.returncode == 0:
+        return result.stdout
+    say("\n".join((result.stdout + result.stderr).splitlines()[-10:]))
+    return None
+
+
+def keep_licences(prefix: Path, files: Iterable[Path], licences: Iterable[Path]) -> None:
+    """File a package's licences under the name of each of its libraries, for bundle.py."""
+    texts = [path for path in licences if path.is_file()]
+    for library in (path for path in files if ".so" in path.name and elf.is_elf(path)):
+        folder = prefix / "licenses" / library.name
+        for number, text in enumerate(texts):
+            folder.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(text, folder / (f"{number}-{text.name}" if number else text.name))
+
+
+def cmake_complaint(prefix: Path | None) -> str:
+    """Return what CMake says if it cannot configure h5fast with this prefix, else ''."""
+    with tempfile.TemporaryDirectory() as build:
+        command = ["cmake", "-S", ROOT, "-B", build, f"-DCMAKE_PREFIX_PATH={prefix or ''}"]
+        result = subprocess.run(command, capture_output=True, text=True)
+    return result.stderr if result.returncode else ""
+
+
+def from_conda() -> Path | None:
+    prefix = DEPS / "conda"
+    if (prefix / FINISHED).exists():
+        return prefix
+    # conda's shell hook defines a function, so the program itself is often not on PATH.
+    names = ["micromamba", "mamba", "conda", os.getenv("MAMBA_EXE"), os.getenv("CONDA_EXE")]
+    for tool in filter(None, map(shutil.which, filter(None, names))):
+        say(f"Installing libhdf5 2 and the codecs from conda-forge into {prefix}")
+        shutil.rmtree(prefix, ignore_errors=True)
+        channel = ["--override-channels", "--channel", "conda-forge"]
+        if attempt(tool, "create", "-qy", "--prefix", prefix, *channel, *CONDA_PACKAGES) is None:
+            continue
+        for record in (json.loads(path.read_text()) for path in prefix.glob("conda-meta/*.json")):
+            licences = Path(record["extracted_package_dir"], "info", "licenses").rglob("*")
+            keep_licences(prefix, (prefix / name for name in record["files"]), sorted(licences))
+        if sys.platform == "linux":
+            libhdf5 = (prefix / "lib" / "libhdf5.so").resolve()
+            elf.drop_s3(libhdf5, elf.locate(libhdf5))
+        (prefix / FINISHED).touch()
+        return prefix
+    return None
+
+
+def download_debs(folder: Path) -> list[Path]:
+    """Download the packages that apt would add to this system, using package lists of our own."""
+    (folder / "lists" / "partial").mkdir(parents=True)
+    (folder / "cache" / "archives" / "partial").mkdir(parents=True)
+    apt = ["apt-get", "-q", f"-oDir::State::Lists={folder}/lists", f"-oDir::Cache={folder}/cache"]
+    attempt(*apt, "update")
+    plan = attempt(*apt, "install", "--simulate", "--no-install-recommends", *DEBIAN_PACKAGES)
+    # An upgrade has its old version in brackets. Leave those alone: libc may be among them.
+    packages = re.findall(r"^Inst (\S+) \(", plan or "", re.MULTILINE)
+    if not packages or attempt(*apt, "download", *packages, cwd=folder) is None:
+        return []
+    return sorted(folder.glob("*.deb"))
+
+
+def from_debian() -> Path | None:
+    root = DEPS / "debian"
+    prefix = root / "usr"
+    if (prefix / FINISHED).exists():
+        return prefix
+    if not shutil.which("apt-get"):
+        return None
+    say(f"Unpacking the missing system packages into {root}")
+    shutil.rmtree(root, ignore_errors=True)
+    with tempfile.TemporaryDirectory() as folder:
+        debs = download_debs(Path(folder))
+        if not debs:
+            return None
+        contents = {
+            deb.name.partition("_")[0]: elf.output("dpkg-deb", "-X", deb, root).splitlines()
+            for deb in debs
+        }
+    for package, names in contents.items():
+        copyright_file = prefix / "share" / "doc" / package / "copyright"
+        keep_licences(prefix, (root / name for name in names), [copyright_file])
+
+    paths = [path for path in root.rglob("*") if ".so" in path.name]
+    libraries = [path for path in paths if elf.is_elf(path)]
+    folders = sorted({str(library.parent) for library in libraries})
+    for library in libraries:
+        elf.patch(library, "--set-rpath", ":".join(folders))
+    # A -dev package's link may lead to a library that the system already has.
+    for link in (path for path in paths if path.is_symlink() and not path.exists()):
+        target = Path("/", link.parent.relative_to(root), link.readlink())
+        link.unlink()
+        link.symlink_to(target)
+    (prefix / FINISHED).touch()
+    return prefix
+
+
+def provide(source: str) -> Path | None:
+    if source != "system" and (prefix := from_conda()):
+        return prefix
+    if source == "conda":
+        sys.exit("LIBRARIES=conda needs micromamba, mamba or conda, and libhdf5 2 on conda-forge.")
+    if not (complaint := cmake_complaint(None)):
+        return None
+    if "h5fast cannot find" in complaint and (prefix := from_debian()):
+        complaint = cmake_complaint(prefix)
+        if not complaint:
+            return prefix
+    sys.exit(complaint)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", choices=["auto", "conda", "system"])
+    DEPS.mkdir(exist_ok=True)
+    print(provide(parser.parse_args().source) or "")
