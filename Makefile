@@ -12,9 +12,9 @@ $(error Cannot run $(PYTHON). Install Python 3.10 or newer, or set PYTHON)
 endif
 
 activate := PATH="$(abspath $(VENV))/bin:$$PATH"
-pip := $(activate) python -m pip --quiet
+pip := $(activate) python -m pip -qq
 prefix_file := .deps/$(LIBRARIES).prefix
-with_libraries := CMAKE_PREFIX_PATH="$$(cat $(prefix_file))"
+with_libraries := CMAKE_PREFIX_PATH="$$(cat $(prefix_file)):$$CMAKE_PREFIX_PATH"
 # The folders are listed too, so that removing a file counts as a change.
 sources := pyproject.toml CMakeLists.txt $(shell find cmake csrc src -name __pycache__ -prune -o -print)
 c_files = $(shell find csrc tests bench examples -name '*.[ch]' -o -name '*.cpp')

@@ -1,6 +1,11 @@
 # One extension module for each .pyx file, all linked to the one shared libh5fast.
 
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(Python 3.10 COMPONENTS Interpreter Development.Module NumPy)
+if(NOT Python_FOUND)
+  message(FATAL_ERROR "h5fast needs Python 3.10 or newer, with its headers and NumPy. For the headers:\n"
+    "  apt-get install python3-dev\n"
+    "  dnf install python3-devel")
+endif()
 
 if(APPLE)
   set(origin @loader_path)

@@ -7,6 +7,9 @@
 
 set(_h5fast_missing "")
 set(_h5fast_hints ${HDF5_ROOT} $ENV{HDF5_ROOT} $ENV{HDF5_DIR} ${H5FAST_DEPENDENCY_HINTS})
+if(EXISTS "$ENV{CONDA_PREFIX}/include/hdf5.h")
+  list(APPEND _h5fast_hints $ENV{CONDA_PREFIX})
+endif()
 
 function(_h5fast_find name header)
   find_path(H5FAST_${name}_INCLUDE_DIR ${header} HINTS ${_h5fast_hints}

@@ -24,4 +24,4 @@ if [ -z "$pip" ]; then
   echo "$python has no pip. Install it with: apt-get install python3-venv python3-dev" >&2
   exit 1
 fi
-"$folder/bin/python" "$pip/pip" install --quiet --ignore-installed 'pip>=25.1'
+"$folder/bin/python" "$pip/pip" install -qq --no-compile --ignore-installed 'pip>=25.1'
