@@ -13,12 +13,25 @@ typedef struct {
   double scale, bias;
 } h5fast_conversion;
 
+typedef struct h5fast_converter h5fast_converter;
+
+/* Converts packed elements in this machine's byte order. With `stream`, `to` is whole cache lines,
+ * which may be written past the caches. */
+typedef bool (*h5fast_kernel)(const h5fast_converter *converter, const uint8_t *from, uint8_t *to,
+                              size_t count, bool stream);
+
 /* Plain data: it may be copied, and shared between threads. */
-typedef struct h5fast_converter {
+struct h5fast_converter {
   h5fast_conversion conversion;
   uint8_t from_size, to_size;
   bool copies; /* the bytes do not change, so they may be read straight into the destination */
-} h5fast_converter;
+
+  /* Private. */
+  uint8_t from_swap, to_swap; /* the width of the words to reverse, or 0 */
+  bool same_values;           /* only the byte order can change */
+  h5fast_kernel kernel, portable;
+  const struct h5fast_instructions *instructions;
+};
 
 H5FAST_PRIVATE size_t h5fast_dtype_bytes(h5fast_dtype dtype);
 /* NumPy's name, such as "float32". */
