@@ -1,0 +1,40 @@
+/* The blosc filter: one Blosc 1 frame, whose header names its own codec and shuffle. */
+#include <blosc.h>
+
+#include "base/bytes.h"
+#include "codec/step.h"
+
+enum { PLAIN_SIZE_AT = 4, STORED_SIZE_AT = 12 };
+/* What c-blosc returns for a codec that it was built without. */
+enum { NO_SUCH_CODEC = -5 };
+
+static const char invalid[] = "its blosc frame is invalid";
+
+static uint64_t claimed_size(const uint8_t *in, size_t in_bytes) {
+  return in_bytes < BLOSC_MIN_HEADER_LENGTH ? 0 : h5fast_little_endian(in + PLAIN_SIZE_AT, 4);
+}
+
+static h5fast_status decode(h5fast_step *step) {
+  if (step->in_bytes < BLOSC_MIN_HEADER_LENGTH) return h5fast_step_damaged(step, invalid);
+  /* c-blosc is not told the input's size: it believes the header. */
+  const size_t stored = h5fast_little_endian(step->in + STORED_SIZE_AT, 4);
+  size_t plain;
+  if (stored > step->in_bytes || stored > INT32_MAX ||
+      blosc_cbuffer_validate(step->in, stored, &plain) != 0) {
+    return h5fast_step_damaged(step, invalid);
+  }
+  if (plain > step->capacity) return h5fast_step_overflowed(step);
+
+  /* The context call shares no state between threads, and reads no environment variable. */
+  const int result = blosc_decompress_ctx(step->in, step->out, plain, 1);
+  if (result == NO_SUCH_CODEC && blosc_cbuffer_complib(step->in)) {
+    step->problem = "it uses a codec that this build of c-blosc lacks";
+    return H5FAST_E_UNSUPPORTED;
+  }
+  if (result < 0 || (size_t)result != plain) return h5fast_step_damaged(step, invalid);
+  step->out_bytes = plain;
+  return H5FAST_OK;
+}
+
+const h5fast_codec h5fast_blosc = {
+    .id = H5FAST_FILTER_BLOSC, .decode = decode, .claimed_size = claimed_size};

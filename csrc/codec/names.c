@@ -1,0 +1,41 @@
+/* Filters and their libraries, by name, for messages. */
+#include <blosc.h>
+#include <libdeflate.h>
+#include <lz4.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <zstd.h>
+
+#include "codec/codec.h"
+
+const char *h5fast_filter_name(uint32_t id) {
+  static const struct {
+    uint32_t id;
+    const char *name;
+  } names[] = {
+      {1, "gzip"},           {2, "shuffle"},     {3, "fletcher32"}, {4, "szip"},
+      {5, "nbit"},           {6, "scaleoffset"}, {305, "lzo"},      {307, "bzip2"},
+      {32000, "lzf"},        {32001, "blosc"},   {32003, "snappy"}, {32004, "lz4"},
+      {32008, "bitshuffle"}, {32013, "zfp"},     {32015, "zstd"},   {32017, "sz"},
+      {32018, "fcidecomp"},  {32019, "jpeg"},    {32020, "vbz"},    {32024, "sz3"},
+      {32026, "blosc2"},     {32028, "sperr"},
+  };
+  for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+    if (names[i].id == id) return names[i].name;
+  }
+  return NULL;
+}
+
+static char versions[128];
+
+static void write_versions(void) {
+  snprintf(versions, sizeof versions, "libdeflate %s, zstd %s, lz4 %s, blosc %s",
+           LIBDEFLATE_VERSION_STRING, ZSTD_versionString(), LZ4_versionString(),
+           blosc_get_version_string());
+}
+
+const char *h5fast_codec_versions(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, write_versions);
+  return versions;
+}

@@ -1,0 +1,200 @@
+/* Runs a chunk's filters backwards, between two buffers. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "codec/step.h"
+
+static const h5fast_codec *const codecs[] = {&h5fast_deflate, &h5fast_shuffle, &h5fast_lzf,
+                                             &h5fast_lz4,     &h5fast_zstd,    &h5fast_blosc};
+#define CODEC_COUNT (sizeof codecs / sizeof *codecs)
+
+typedef struct {
+  uint8_t *bytes;
+  size_t size;
+} buffer;
+
+struct h5fast_decoder {
+  void *states[CODEC_COUNT];
+  buffer buffers[2];
+};
+
+/* A filter to undo, and the size of what the writer gave it. */
+typedef struct {
+  h5fast_filter filter;
+  int64_t size;
+  bool exact; /* else only a bound, since a compressor came before */
+} stage;
+
+static size_t codec_index(uint32_t id) {
+  size_t index = 0;
+  while (index < CODEC_COUNT && codecs[index]->id != id) index++;
+  return index;
+}
+
+const h5fast_codec *h5fast_codec_find(uint32_t id) {
+  size_t index = codec_index(id);
+  return index < CODEC_COUNT ? codecs[index] : NULL;
+}
+
+bool h5fast_filter_is_built_in(uint32_t id) {
+  return id == H5FAST_FILTER_FLETCHER32 || h5fast_codec_find(id);
+}
+
+/* Lists the filters that did something, in the writer's order, and returns how many. */
+static int list_stages(const h5fast_pipeline *pipeline, uint32_t skip_mask, stage *stages) {
+  int64_t size = (int64_t)H5FAST_MIN(pipeline->chunk_bytes, (size_t)INT64_MAX);
+  bool exact = true;
+  int count = 0;
+  for (int i = 0; i < H5FAST_MIN(pipeline->count, H5FAST_MAX_FILTERS); i++) {
+    const h5fast_filter filter = pipeline->filters[i];
+    if (skip_mask >> i & 1) continue;
+    if (filter.id == H5FAST_FILTER_SHUFFLE && filter.parameter == 1) continue;
+    stages[count++] = (stage){filter, size, exact};
+    if (filter.id == H5FAST_FILTER_FLETCHER32) {
+      size = h5fast_size_add(size, H5FAST_CHECKSUM_BYTES);
+    } else if (filter.id != H5FAST_FILTER_SHUFFLE) {
+      /* More than any of these compressors adds to data that it cannot shrink. */
+      size = h5fast_size_add(size, size / 4 + 1024);
+      exact = false;
+    }
+  }
+  return count;
+}
+
+/* How many buffers a chunk can need, whatever its mask, and the size of each. */
+static int count_buffers(const h5fast_pipeline *pipeline, int64_t *size) {
+  stage stages[H5FAST_MAX_FILTERS];
+  int count = list_stages(pipeline, 0, stages), writers = 0;
+  *size = 0;
+  for (int i = 0; i < count; i++) {
+    if (stages[i].filter.id == H5FAST_FILTER_FLETCHER32) continue;
+    writers++;
+    *size = stages[i].size;
+  }
+  return H5FAST_MIN(writers, 2);
+}
+
+static bool uses_blosc(const h5fast_pipeline *pipeline) {
+  for (int i = 0; i < pipeline->count; i++) {
+    if (pipeline->filters[i].id == H5FAST_FILTER_BLOSC) return true;
+  }
+  return false;
+}
+
+static bool grow(buffer *room, size_t size) {
+  if (room->bytes && room->size >= size) return true;
+  free(room->bytes);
+  room->bytes = malloc(H5FAST_MAX(size, 1));
+  room->size = room->bytes ? size : 0;
+  return room->bytes != NULL;
+}
+
+static bool create_state(h5fast_decoder *decoder, size_t index) {
+  if (!codecs[index]->create) return true;
+  if (!decoder->states[index]) decoder->states[index] = codecs[index]->create();
+  return decoder->states[index] != NULL;
+}
+
+h5fast_decoder *h5fast_decoder_create(void) {
+  return calloc(1, sizeof(h5fast_decoder));
+}
+
+void h5fast_decoder_destroy(h5fast_decoder *decoder) {
+  if (!decoder) return;
+  for (size_t i = 0; i < CODEC_COUNT; i++) {
+    if (decoder->states[i]) codecs[i]->destroy(decoder->states[i]);
+  }
+  free(decoder->buffers[0].bytes);
+  free(decoder->buffers[1].bytes);
+  free(decoder);
+}
+
+size_t h5fast_decoder_held(const h5fast_decoder *decoder) {
+  return decoder->buffers[0].size + decoder->buffers[1].size;
+}
+
+int64_t h5fast_decoder_need(const h5fast_pipeline *pipeline) {
+  int64_t size;
+  int buffers = count_buffers(pipeline, &size);
+  /* c-blosc takes three blocks for itself, and a block can be the whole chunk. */
+  return h5fast_size_multiply(size, buffers + (uses_blosc(pipeline) ? 3 : 0));
+}
+
+h5fast_status h5fast_decoder_reserve(h5fast_decoder *decoder, const h5fast_pipeline *pipeline) {
+  if (uses_blosc(pipeline)) return H5FAST_E_UNSUPPORTED;
+  for (int i = 0; i < pipeline->count; i++) {
+    size_t index = codec_index(pipeline->filters[i].id);
+    if (!h5fast_filter_is_built_in(pipeline->filters[i].id)) return H5FAST_E_UNSUPPORTED;
+    if (index < CODEC_COUNT && !create_state(decoder, index)) return H5FAST_E_MEMORY;
+  }
+  int64_t size;
+  for (int i = count_buffers(pipeline, &size) - 1; i >= 0; i--) {
+    if (!grow(&decoder->buffers[i], (size_t)size)) return H5FAST_E_MEMORY;
+  }
+  return H5FAST_OK;
+}
+
+static h5fast_status fail(h5fast_decoded *decoded, h5fast_status status, const char *problem) {
+  decoded->bytes = NULL;
+  decoded->problem = problem;
+  return status;
+}
+
+static h5fast_status check_size(h5fast_decoded *decoded, size_t size, size_t expected) {
+  if (size == expected) return H5FAST_OK;
+  return fail(decoded, H5FAST_E_FORMAT,
+              size < expected ? "it decodes to fewer bytes than a chunk holds"
+                              : "it decodes to more bytes than a chunk holds");
+}
+
+/* Undoes one filter on the `*size` bytes of `decoded`, into `out` or else a spare buffer. */
+static h5fast_status undo(h5fast_decoder *decoder, const stage *next, uint8_t *out,
+                          h5fast_decoded *decoded, size_t *size) {
+  if (next->filter.id == H5FAST_FILTER_FLETCHER32) {
+    if (!h5fast_fletcher32_matches(decoded->bytes, *size)) {
+      return fail(decoded, H5FAST_E_FORMAT, "its checksum does not match");
+    }
+    *size -= H5FAST_CHECKSUM_BYTES;
+    return H5FAST_OK;
+  }
+  const size_t index = codec_index(next->filter.id);
+  if (index == CODEC_COUNT) {
+    return fail(decoded, H5FAST_E_UNSUPPORTED, "it needs a filter that is not built in");
+  }
+  buffer *spare = &decoder->buffers[decoded->bytes == decoder->buffers[0].bytes];
+  if (!create_state(decoder, index) || (!out && !grow(spare, (size_t)next->size))) {
+    return fail(decoded, H5FAST_E_MEMORY, "there is no memory to decode it");
+  }
+  h5fast_step step = {.in = decoded->bytes,
+                      .in_bytes = *size,
+                      .out = out ? out : spare->bytes,
+                      .capacity = (size_t)next->size,
+                      .parameter = next->filter.parameter,
+                      .state = decoder->states[index]};
+  h5fast_status status = codecs[index]->decode(&step);
+  if (status != H5FAST_OK) return fail(decoded, status, step.problem);
+  decoded->bytes = step.out;
+  *size = step.out_bytes;
+  return H5FAST_OK;
+}
+
+h5fast_status h5fast_decode(h5fast_decoder *decoder, const h5fast_pipeline *pipeline,
+                            uint32_t skip_mask, const void *stored, size_t stored_bytes, void *out,
+                            size_t plane_count, h5fast_decoded *decoded) {
+  stage stages[H5FAST_MAX_FILTERS];
+  const int count = list_stages(pipeline, skip_mask, stages);
+  const bool in_planes = count > 0 && stages[0].filter.id == H5FAST_FILTER_SHUFFLE &&
+                         plane_count > 0 && stages[0].filter.parameter == plane_count &&
+                         pipeline->chunk_bytes % plane_count == 0;
+  const int last = in_planes ? 1 : 0;
+
+  *decoded = (h5fast_decoded){.bytes = stored, .in_planes = in_planes};
+  size_t size = stored_bytes;
+  for (int i = count - 1; i >= last; i--) {
+    H5FAST_TRY(undo(decoder, &stages[i], i == last ? out : NULL, decoded, &size));
+    if (stages[i].exact) H5FAST_TRY(check_size(decoded, size, (size_t)stages[i].size));
+  }
+  H5FAST_TRY(check_size(decoded, size, pipeline->chunk_bytes));
+  if (out && decoded->bytes != out) decoded->bytes = memcpy(out, decoded->bytes, size);
+  return H5FAST_OK;
+}
