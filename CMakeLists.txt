@@ -6,7 +6,7 @@ project(h5fast VERSION ${version} LANGUAGES C)
 
 option(H5FAST_PYTHON "Build the Python extensions and install in a wheel's layout" ${SKBUILD})
 option(H5FAST_TESTS "Build the C tests" OFF)
-option(H5FAST_WERROR "Make warnings errors" OFF)
+option(H5FAST_WERROR "Make warnings errors" $ENV{H5FAST_WERROR})
 set(H5FAST_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 set(H5FAST_CYTHON_CFLAGS "-O2" CACHE STRING "Flags for Cython's C; -O0 builds much sooner")
 

@@ -24,7 +24,7 @@ installed := $(VENV)/.h5fast-$(LIBRARIES)
 c_build := build/c-$(LIBRARIES)$(SANITIZE:%=-%)
 
 .PHONY: help demo test test-python test-c test-packaging lint format bench wheel sdist develop \
-	libraries clean
+	libraries all-packages clean
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/.group-%
@@ -79,6 +79,8 @@ sdist: $(VENV)/.group-build $(VENV)/.group-wheel
 develop: $(installed)
 
 libraries: $(prefix_file)
+
+all-packages: $(addprefix $(VENV)/.group-,build lint wheel clients) $(VENV)/.bench
 
 clean:
 	rm -rf build dist .deps .venv .venv-*

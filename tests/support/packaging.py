@@ -1,0 +1,80 @@
+"""Running programs and virtual environments, for the packaging tests."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+# For builds that only have to show that they work: they finish several times sooner.
+UNOPTIMISED = {"CMAKE_ARGS": "-DCMAKE_C_FLAGS_RELEASE=-DNDEBUG -DH5FAST_CYTHON_CFLAGS=-O0"}
+
+_HIDDEN = ("PYTHONPATH", "LD_LIBRARY_PATH", "HDF5_PLUGIN_PATH")
+_LOAD = """
+import json, sys
+import numpy as np
+import h5fast
+
+for model, answers in json.loads(sys.argv[1]):
+    with np.load(answers) as expected:
+        for accelerate in (True, False):
+            arrays = h5fast.load(model, accelerate=accelerate)
+            assert sorted(arrays) == sorted(expected), sorted(arrays)
+            for name, array in arrays.items():
+                assert np.array_equal(array, expected[name]), name
+print(open("/proc/self/maps").read())
+"""
+
+
+def run(*command, cwd="/", quiet=False, **variables):
+    """Return the output of a command that must succeed, and if `quiet` leave stderr empty."""
+    environment = {name: value for name, value in os.environ.items() if name not in _HIDDEN}
+    environment.update({name: str(value) for name, value in variables.items()})
+    result = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, f"{command}\n{result.stdout}\n{result.stderr}"
+    assert not (quiet and result.stderr), result.stderr
+    return result.stdout
+
+
+def only(items):
+    (item,) = items
+    return item
+
+
+def exported(library):
+    options = ["-g"] if library.suffix == ".a" else ["-D"]
+    rows = (line.split() for line in run("nm", "--defined-only", *options, library).splitlines())
+    return {row[2] for row in rows if len(row) == 3 and row[1] != "A"}
+
+
+def mapped_libraries(maps):
+    return {Path(path) for path in re.findall(r" (/.*\.so[.\d]*)$", maps, re.MULTILINE)}
+
+
+class Environment:
+    """A virtual environment with nothing in it, not even pip."""
+
+    def __init__(self, folder, python=sys.executable):
+        run(python, "-m", "venv", "--without-pip", folder)
+        self.folder = folder
+        self.python = folder / "bin" / "python"
+        self.site = only(folder.glob("lib/python*/site-packages"))
+
+    def pip(self, *arguments, **variables):
+        return run(sys.executable, "-m", "pip", "--python", self.python, *arguments, **variables)
+
+    def install(self, *requirements, **variables):
+        self.pip("install", "--no-compile", *requirements, **variables)
+        return self
+
+    def execute(self, code, *arguments, **variables):
+        return run(self.python, "-c", code, *arguments, quiet=True, **variables)
+
+    def h5fast(self, *arguments):
+        return run(self.folder / "bin" / "h5fast", *arguments, quiet=True).strip()
+
+    def load(self, models):
+        """Check that the models load correctly, and return the shared libraries that did it."""
+        return mapped_libraries(self.execute(_LOAD, json.dumps(models, default=str)))
