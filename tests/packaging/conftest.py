@@ -12,6 +12,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+
 from support.packaging import ROOT, UNOPTIMISED, Environment, only, run
 
 

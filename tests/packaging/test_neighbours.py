@@ -6,6 +6,7 @@ import h5py
 import hdf5plugin
 import numpy as np
 import pytest
+
 from support.packaging import Environment
 
 # Each reads as soon as it is imported, and all again once every one is loaded.

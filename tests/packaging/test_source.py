@@ -1,6 +1,7 @@
 import tarfile
 
 import pytest
+
 from support.packaging import ROOT, UNOPTIMISED, Environment, only, run
 
 

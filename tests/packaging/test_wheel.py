@@ -4,6 +4,7 @@ import sys
 import zipfile
 
 import pytest
+
 from support.packaging import ROOT, exported, only, run
 
 BUNDLED = re.compile(r"lib(hdf5|deflate|zstd|lz4|lzf|blosc|snappy|sz|aec)")
