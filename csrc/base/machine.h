@@ -4,11 +4,18 @@
 
 #include "base/base.h"
 
+#define H5FAST_MAX_THREADS 256
+#define H5FAST_HUGE_PAGE_BYTES ((size_t)2 << 20)
+
 /* H5FAST_NUM_THREADS, else the CPUs that affinity and the cgroup quota allow. */
 H5FAST_PRIVATE int h5fast_default_threads(void);
 /* The machine's memory, or the cgroup's if that is less. */
 H5FAST_PRIVATE int64_t h5fast_default_max_bytes(void);
 
+int64_t h5fast_clock_ns(void);
+
+/* Faulting in small pages costs more than reading into them. */
+H5FAST_PRIVATE void h5fast_ask_for_huge_pages(void *start, size_t bytes);
 /* `alignment` is a power of two. Large blocks ask for huge pages. Release with free(). */
 H5FAST_PRIVATE void *h5fast_allocate_aligned(size_t bytes, size_t alignment);
 

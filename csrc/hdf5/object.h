@@ -54,6 +54,7 @@ typedef struct h5fast_object {
   h5fast_type type;
   h5fast_storage storage;
   const char *slow_reason; /* why it takes the general path; NULL on the fast path */
+  const char *damage;      /* why it cannot be read at all, or NULL */
   int64_t offset;          /* of contiguous data */
   int64_t *chunk_shape;
   h5fast_pipeline pipeline;
@@ -63,6 +64,7 @@ typedef struct h5fast_object {
   /* Under the lock. */
   int64_t id; /* libhdf5's, while we keep it open */
   int id_slot;
+  bool never_written; /* found to have no chunks */
   struct h5fast_checked *checked; /* what the general path need not check again */
 } h5fast_object;
 
@@ -83,6 +85,11 @@ H5FAST_PRIVATE void h5fast_object_release(h5fast_object *object);
 H5FAST_PRIVATE h5fast_status h5fast_object_open_id(h5fast_object *object, int64_t *id,
                                                    h5fast_error *error);
 
+/* Under the lock: the identifier that we keep for it, valid until another object is opened. */
+h5fast_status h5fast_object_borrow_id(h5fast_object *object, int64_t *id, h5fast_error *error);
+/* Under the lock: closes that identifier, and with it what libhdf5 has cached for the object. */
+void h5fast_object_drop_id(h5fast_object *object);
+
 /* Under the lock: classifies a libhdf5 type, such as an attribute's. */
 H5FAST_PRIVATE bool h5fast_type_describe(int64_t type_id, h5fast_type *type);
 
@@ -97,6 +104,7 @@ typedef enum { H5FAST_LINK_HARD, H5FAST_LINK_SOFT, H5FAST_LINK_EXTERNAL, H5FAST_
 typedef struct {
   h5fast_link_kind kind;
   char *name;
+  int64_t order;          /* of creation, where that was asked for and is tracked */
   uint64_t address;       /* hard */
   char *target_path;      /* soft and external */
   char *target_file;      /* external */
@@ -116,5 +124,9 @@ H5FAST_PRIVATE void h5fast_listing_free(h5fast_listing *listing);
 H5FAST_PRIVATE h5fast_status h5fast_group_follow(h5fast_object *group, const h5fast_link *link,
                                                  bool leave_file, h5fast_object **object,
                                                  h5fast_error *error);
+
+/* h5fast_fail, naming the object and its file. */
+#define H5FAST_OBJECT_FAIL(error, status, object, ...) \
+  h5fast_fail(error, status, (object)->file->name, (object)->name, __VA_ARGS__)
 
 #endif

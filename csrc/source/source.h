@@ -34,15 +34,17 @@ void h5fast_source_open_memory(h5fast_source *source, const void *bytes, int64_t
 /* Makes `bytes` a mapping of the descriptor. */
 h5fast_status h5fast_source_map(h5fast_source *source, h5fast_error *error);
 
-/* False once the last user has left. */
-bool h5fast_source_enter(h5fast_source *source);
-void h5fast_source_leave(h5fast_source *source);
+/* Entering fails once the last user has left. Leaving returns whether this was the last. */
+H5FAST_PRIVATE bool h5fast_source_enter(h5fast_source *source);
+H5FAST_PRIVATE bool h5fast_source_leave(h5fast_source *source);
 
 /* Reads exactly `size` bytes. Takes no lock and allocates nothing. `object` is for messages. */
 h5fast_status h5fast_source_read(const h5fast_source *source, int64_t offset, size_t size,
                                  void *out, const char *object, h5fast_error *error);
+/* Starts reading a range from storage, without waiting for it. */
+void h5fast_source_prefetch(const h5fast_source *source, int64_t offset, int64_t size);
 /* H5FAST_E_CHANGED if the descriptor's size or modification time differ from those at open. */
-h5fast_status h5fast_source_verify(const h5fast_source *source, const char *object,
+H5FAST_PRIVATE h5fast_status h5fast_source_verify(const h5fast_source *source, const char *object,
                                    h5fast_error *error);
 
 #endif

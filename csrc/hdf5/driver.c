@@ -1,0 +1,239 @@
+#include "hdf5/driver.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "hdf5/external.h"
+#include "hdf5/versions.h"
+
+enum { PAGE_BYTES = 4096, PAGE_COUNT = 16 };
+/* libhdf5's own chunk cache, which only data that is not numbers relies on. Every open dataset
+ * allocates the slots, so they are few. */
+enum { CHUNK_SLOTS = 127, CHUNK_CACHE_BYTES = 8 << 20 };
+
+typedef struct {
+  H5FD_t base; /* libhdf5's part */
+  h5fast_file *host;
+  haddr_t end_of_addresses;
+  uint64_t serial;
+  int64_t size;
+  /* A guest is a virtual dataset's source. There may be thousands, so they take turns with one
+   * descriptor. */
+  char *guest_path;
+  h5fast_stamp guest_stamp;
+} driver_file;
+
+static h5fast_file *opening;
+static h5fast_interception *intercepting;
+static h5fast_error failure;
+static driver_file *current_guest;
+static h5fast_source guest_source;
+
+/* libhdf5 reads metadata a few hundred bytes at a time, mostly from the same few pages. */
+static struct {
+  uint64_t serial;
+  int64_t number;
+  uint8_t bytes[PAGE_BYTES];
+} pages[PAGE_COUNT];
+
+static herr_t note_failure(const h5fast_error *error) {
+  if (failure.status == H5FAST_OK) failure = *error;
+  return -1;
+}
+
+h5fast_status h5fast_driver_take_failure(h5fast_error *error) {
+  h5fast_status status = failure.status;
+  if (status != H5FAST_OK && error) *error = failure;
+  failure.status = H5FAST_OK;
+  return status;
+}
+
+void h5fast_driver_intercept(h5fast_interception *interception) {
+  intercepting = interception;
+}
+
+static void dismiss_guest(void) {
+  if (current_guest) h5fast_source_leave(&guest_source);
+  current_guest = NULL;
+}
+
+static h5fast_status seat_guest(driver_file *guest, h5fast_error *error) {
+  if (current_guest == guest) return H5FAST_OK;
+  dismiss_guest();
+  H5FAST_TRY(h5fast_source_open_path(&guest_source, guest->guest_path, guest->guest_path, error));
+  if (guest->serial && memcmp(&guest_source.stamp, &guest->guest_stamp, sizeof(h5fast_stamp))) {
+    h5fast_source_leave(&guest_source);
+    return h5fast_fail(error, H5FAST_E_CHANGED, guest->guest_path, NULL,
+                       "this source was replaced while in use; open the file again");
+  }
+  current_guest = guest;
+  return H5FAST_OK;
+}
+
+static herr_t close_file(H5FD_t *base) {
+  driver_file *file = (driver_file *)base;
+  if (file == current_guest) dismiss_guest();
+  free(file->guest_path);
+  free(file);
+  return 0;
+}
+
+static H5FD_t *open_file(const char *name, unsigned flags, hid_t access, haddr_t max_address) {
+  (void)max_address;
+  h5fast_file *host = (h5fast_file *)H5Pget_driver_info(access);
+  if (!host || (flags & H5F_ACC_RDWR)) return NULL;
+  bool is_guest = host != opening;
+  if (is_guest && !h5fast_guest_is_admitted(host, name)) return NULL;
+
+  h5fast_error error;
+  driver_file *file = calloc(1, sizeof *file);
+  if (!file || (is_guest && !(file->guest_path = strdup(name)))) {
+    h5fast_fail(&error, H5FAST_E_MEMORY, NULL, NULL, "out of memory");
+  } else if (!is_guest || seat_guest(file, &error) == H5FAST_OK) {
+    const h5fast_source *source = is_guest ? &guest_source : &host->source;
+    file->host = host;
+    file->serial = source->serial;
+    file->size = source->size;
+    file->guest_stamp = source->stamp;
+    return &file->base;
+  }
+  if (file) close_file(&file->base);
+  note_failure(&error);
+  return NULL;
+}
+
+/* Checks for changes every time, so that libhdf5 never parses a mixture of two files. */
+static herr_t fetch(driver_file *file, int64_t offset, size_t size, void *out) {
+  h5fast_error error;
+  if (file->guest_path && seat_guest(file, &error) != H5FAST_OK) return note_failure(&error);
+  const h5fast_source *source = file->guest_path ? &guest_source : &file->host->source;
+  h5fast_source unnamed = {.name = file->guest_path,
+                           .descriptor = source->descriptor,
+                           .base = source->base,
+                           .size = source->size,
+                           .bytes = source->mapping ? NULL : source->bytes,
+                           .stamp = source->stamp};
+  if (h5fast_source_read(&unnamed, offset, size, out, NULL, &error) != H5FAST_OK ||
+      (!unnamed.bytes && h5fast_source_verify(&unnamed, NULL, &error) != H5FAST_OK)) {
+    return note_failure(&error);
+  }
+  return 0;
+}
+
+static herr_t fetch_by_page(driver_file *file, int64_t offset, size_t size, uint8_t *out) {
+  while (size) {
+    int64_t number = offset / PAGE_BYTES, first = number * PAGE_BYTES;
+    size_t slot = (file->serial * 5 + (uint64_t)number) % PAGE_COUNT;
+    if (pages[slot].serial != file->serial || pages[slot].number != number) {
+      pages[slot].serial = 0;
+      size_t page_size = (size_t)H5FAST_MIN(PAGE_BYTES, file->size - first);
+      if (fetch(file, first, page_size, pages[slot].bytes) < 0) return -1;
+      pages[slot].serial = file->serial;
+      pages[slot].number = number;
+    }
+    size_t part = H5FAST_MIN(size, (size_t)(first + PAGE_BYTES - offset));
+    memcpy(out, pages[slot].bytes + (offset - first), part);
+    out += part;
+    offset += (int64_t)part;
+    size -= part;
+  }
+  return 0;
+}
+
+static herr_t read_file(H5FD_t *base, H5FD_mem_t type, hid_t transfer, haddr_t address, size_t size,
+                        void *out) {
+  (void)transfer;
+  driver_file *file = (driver_file *)base;
+  if (intercepting && type == H5FD_MEM_DRAW) {
+    intercepting->seen = true;
+    intercepting->copied = out != intercepting->buffer;
+    intercepting->offset = address;
+    intercepting->size = size;
+    return intercepting->copied ? -1 : 0;
+  }
+  int64_t offset = (int64_t)H5FAST_MIN(address, (haddr_t)INT64_MAX);
+  bool inside = offset <= file->size && size <= (uint64_t)(file->size - offset);
+  if (!inside && type == H5FD_MEM_SUPER && offset <= file->size) {
+    /* Looking for the superblock reads a fixed length, which a tiny file may not have. */
+    memset(out, 0, size);
+    size = (size_t)(file->size - offset);
+  }
+  const h5fast_source *source = &file->host->source;
+  bool in_memory = !file->guest_path && source->bytes && !source->mapping;
+  if (inside && size <= PAGE_BYTES && !in_memory) return fetch_by_page(file, offset, size, out);
+  return fetch(file, offset, size, out);
+}
+
+static herr_t refuse_write(H5FD_t *base, H5FD_mem_t type, hid_t transfer, haddr_t address,
+                           size_t size, const void *bytes) {
+  (void)base, (void)type, (void)transfer, (void)address, (void)size, (void)bytes;
+  return -1;
+}
+
+static haddr_t get_end_of_addresses(const H5FD_t *base, H5FD_mem_t type) {
+  (void)type;
+  return ((const driver_file *)base)->end_of_addresses;
+}
+
+static herr_t set_end_of_addresses(H5FD_t *base, H5FD_mem_t type, haddr_t address) {
+  (void)type;
+  ((driver_file *)base)->end_of_addresses = address;
+  return 0;
+}
+
+static haddr_t get_end_of_file(const H5FD_t *base, H5FD_mem_t type) {
+  (void)type;
+  return (haddr_t)((const driver_file *)base)->size;
+}
+
+/* The access list carries the host, unowned, so that it reaches the opens of virtual sources. */
+static void *get_host(H5FD_t *base) {
+  return ((driver_file *)base)->host;
+}
+
+static void *copy_host(const void *host) {
+  return (void *)host;
+}
+
+static herr_t free_host(void *host) {
+  (void)host;
+  return 0;
+}
+
+static const H5FD_class_t driver_class = {
+#ifdef H5FD_CLASS_VERSION
+    .version = H5FD_CLASS_VERSION,
+    .value = 0x5fa5,
+#endif
+    .name = "h5fast",
+    .maxaddr = INT64_MAX,
+    .fc_degree = H5F_CLOSE_WEAK,
+    .fapl_get = get_host,
+    .fapl_copy = copy_host,
+    .fapl_free = free_host,
+    .open = open_file,
+    .close = close_file,
+    .get_eoa = get_end_of_addresses,
+    .set_eoa = set_end_of_addresses,
+    .get_eof = get_end_of_file,
+    .read = read_file,
+    .write = refuse_write,
+    .fl_map = H5FD_FLMAP_DICHOTOMY,
+};
+
+int64_t h5fast_driver_open(h5fast_file *file) {
+  /* A host that shares our libhdf5 may have restarted it with H5close. */
+  static hid_t driver = H5I_INVALID_HID, access = H5I_INVALID_HID;
+  if (H5Iis_valid(driver) <= 0 || H5Iis_valid(access) <= 0) {
+    if ((driver = H5FDregister(&driver_class)) < 0) return -1;
+    if ((access = H5Pcreate(H5P_FILE_ACCESS)) < 0) return -1;
+    H5Pset_fclose_degree(access, H5F_CLOSE_STRONG);
+  }
+  size_t cache_bytes = file->options.rdcc_nbytes < 0 ? 0 : CHUNK_CACHE_BYTES;
+  if (H5Pset_cache(access, 0, CHUNK_SLOTS, cache_bytes, 0.75) < 0) return -1;
+  if (H5Pset_driver(access, driver, file) < 0) return -1;
+  opening = file;
+  hid_t id = H5Fopen(file->path ? file->path : "/h5fast-image", H5F_ACC_RDONLY, access);
+  opening = NULL;
+  return id;
+}

@@ -1,0 +1,141 @@
+#include "hdf5/file.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/machine.h"
+#include "engine/cache.h"
+#include "hdf5/driver.h"
+#include "hdf5/external.h"
+#include "hdf5/library.h"
+#include "hdf5/versions.h"
+#include "source/probe.h"
+
+static h5fast_status fail_memory(const char *name, h5fast_error *error) {
+  return h5fast_fail(error, H5FAST_E_MEMORY, name, NULL, "out of memory while opening it");
+}
+
+static void destroy(h5fast_file *file) {
+  int saved_errno = errno;
+  free(file->name);
+  free(file->path);
+  free(file->boundary);
+  free(file);
+  errno = saved_errno;
+}
+
+static h5fast_file *create(const char *name, const h5fast_open_options *options) {
+  h5fast_file *file = calloc(1, sizeof *file);
+  if (!file) return NULL;
+  if (!(file->name = strdup(name))) {
+    destroy(file);
+    return NULL;
+  }
+  file->references = 1;
+  if (options) file->options = *options;
+  file->options.size = sizeof file->options;
+  if (file->options.threads <= 0) file->options.threads = h5fast_default_threads();
+  if (file->options.max_bytes <= 0) file->options.max_bytes = h5fast_default_max_bytes();
+  return file;
+}
+
+/* Fixed now, because the working directory and the links on the way may change later. */
+static h5fast_status note_location(h5fast_file *file, const char *path, h5fast_error *error) {
+  char folder[PATH_MAX] = "";
+  if (path[0] != '/' && !getcwd(folder, sizeof folder)) return H5FAST_OK;
+  size_t size = strlen(folder) + strlen(path) + 2;
+  if (!(file->path = malloc(size))) return fail_memory(file->name, error);
+  snprintf(file->path, size, "%s%s%s", folder, folder[0] && folder[1] ? "/" : "", path);
+  if (file->source.in_archive || !realpath(file->path, folder)) return H5FAST_OK;
+  char *slash = strrchr(folder, '/');
+  slash[slash == folder] = '\0';
+  return (file->boundary = strdup(folder)) ? H5FAST_OK : fail_memory(file->name, error);
+}
+
+static h5fast_status read_source(h5fast_file *file, const char *path, h5fast_error *error) {
+  const h5fast_open_options *options = &file->options;
+  H5FAST_TRY(h5fast_probe(&file->source, options->locking >= 0, options->max_bytes, error));
+  if (path) H5FAST_TRY(note_location(file, path, error));
+  if (options->mmap > 0) H5FAST_TRY(h5fast_source_map(&file->source, error));
+  h5fast_lock();
+  file->id = h5fast_driver_open(file);
+  h5fast_status status =
+      file->id < 0 ? h5fast_hdf5_fail(error, file->name, NULL, "open it") : H5FAST_OK;
+  h5fast_unlock();
+  return status;
+}
+
+/* `status` is that of opening the source. */
+static h5fast_status finish_open(h5fast_file *file, h5fast_status status, const char *path,
+                                 h5fast_file **opened, h5fast_error *error) {
+  if (status == H5FAST_OK) {
+    status = read_source(file, path, error);
+    if (status != H5FAST_OK) h5fast_source_leave(&file->source);
+  }
+  if (status == H5FAST_OK) {
+    *opened = file;
+  } else {
+    destroy(file);
+  }
+  return status;
+}
+
+h5fast_status h5fast_file_open_path(const char *path, const h5fast_open_options *options,
+                                    h5fast_file **opened, h5fast_error *error) {
+  h5fast_file *file = create(path, options);
+  if (!file) return fail_memory(path, error);
+  h5fast_status status = h5fast_source_open_path(&file->source, path, file->name, error);
+  return finish_open(file, status, path, opened, error);
+}
+
+h5fast_status h5fast_file_open_descriptor(int descriptor, int64_t base, int64_t size,
+                                          const char *name, const h5fast_open_options *options,
+                                          h5fast_file **opened, h5fast_error *error) {
+  h5fast_file *file = create(name, options);
+  if (!file) return fail_memory(name, error);
+  h5fast_status status =
+      h5fast_source_open_descriptor(&file->source, descriptor, base, size, file->name, error);
+  return finish_open(file, status, NULL, opened, error);
+}
+
+h5fast_status h5fast_file_open_memory(const void *bytes, int64_t size, const char *name,
+                                      const h5fast_open_options *options, h5fast_file **opened,
+                                      h5fast_error *error) {
+  h5fast_file *file = create(name, options);
+  if (!file) return fail_memory(name, error);
+  h5fast_source_open_memory(&file->source, bytes, size, file->name);
+  return finish_open(file, H5FAST_OK, NULL, opened, error);
+}
+
+bool h5fast_file_close(h5fast_file *file) {
+  if (file->closed) return file->source.users == 0;
+  h5fast_lock();
+  bool first = !atomic_exchange(&file->closed, true);
+  if (first) {
+    H5Fclose(file->id);
+    h5fast_guests_free(file);
+  }
+  h5fast_unlock();
+  if (first && file->has_cached_chunks) h5fast_cache_forget(file->source.serial);
+  return first && h5fast_source_leave(&file->source);
+}
+
+void h5fast_file_retain(h5fast_file *file) {
+  atomic_fetch_add_explicit(&file->references, 1, memory_order_relaxed);
+}
+
+void h5fast_file_release(h5fast_file *file) {
+  if (!file || atomic_fetch_sub(&file->references, 1) != 1) return;
+  h5fast_file_close(file);
+  destroy(file);
+}
+
+h5fast_status h5fast_file_fail_closed(const h5fast_file *file, const char *object,
+                                      h5fast_error *error) {
+  return h5fast_fail(error, H5FAST_E_CLOSED, file->name, object,
+                     "the file is closed; read before closing it, or open it again");
+}

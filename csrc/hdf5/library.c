@@ -1,0 +1,177 @@
+#include "hdf5/library.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "hdf5/driver.h"
+#include "hdf5/filters.h"
+#include "hdf5/versions.h"
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static _Thread_local int depth;
+static atomic_int waiting;
+static atomic_uint turns;
+
+/* Under the lock. A host that shares our libhdf5 gets its error printer back when we unlock. */
+static H5E_auto2_t host_printer;
+static void *host_printer_data;
+static char *plugin_folder;
+
+static void acquire(void) {
+  if (pthread_mutex_trylock(&mutex) == 0) return;
+  waiting++;
+  pthread_mutex_lock(&mutex);
+  waiting--;
+  turns++;
+}
+
+static void silence_libhdf5(void) {
+  if (H5Eget_auto2(H5E_DEFAULT, &host_printer, &host_printer_data) < 0) host_printer = NULL;
+  if (host_printer) H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
+  h5fast_driver_take_failure(NULL);
+}
+
+void h5fast_lock(void) {
+  if (depth++) return;
+  acquire();
+  silence_libhdf5();
+}
+
+bool h5fast_try_lock(void) {
+  if (!depth && pthread_mutex_trylock(&mutex)) return false;
+  if (!depth++) silence_libhdf5();
+  return true;
+}
+
+void h5fast_unlock(void) {
+  if (--depth) return;
+  if (host_printer) H5Eset_auto2(H5E_DEFAULT, host_printer, host_printer_data);
+  pthread_mutex_unlock(&mutex);
+}
+
+/* A mutex goes to whoever asks next, which would be us again, so wait for the other's turn. */
+void h5fast_share_lock(void) {
+  if (depth > 1 || !waiting) return;
+  unsigned seen = turns;
+  h5fast_unlock();
+  while (waiting && turns == seen) sched_yield();
+  h5fast_lock();
+}
+
+/* A child forked while another thread was inside libhdf5 would hang on its first call. */
+static void before_fork(void) {
+  if (!depth++) acquire();
+}
+
+static void after_fork(void) {
+  if (!--depth) pthread_mutex_unlock(&mutex);
+}
+
+static void after_fork_in_child(void) {
+  waiting = 0;
+  after_fork();
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+  pthread_atfork(before_fork, after_fork, after_fork_in_child);
+}
+
+typedef struct {
+  const char *phrase;
+  bool has_phrase, lacks_memory, lacks_filter, lacks_version;
+  char cause[200];
+} report;
+
+static herr_t read_frame(unsigned index, const H5E_error2_t *frame, void *data) {
+  report *found = data;
+  const char *text = frame->desc ? frame->desc : "";
+  if (index == 0) snprintf(found->cause, sizeof found->cause, "%s", text);
+  if (found->phrase && strstr(text, found->phrase)) found->has_phrase = true;
+  if (index == 0 && strstr(text, "memory allocation failed")) found->lacks_memory = true;
+  if (strstr(text, "required filter")) {
+    found->lacks_filter = true;
+    snprintf(found->cause, sizeof found->cause, "%s", text);
+  }
+  /* These are the messages to which HDF5 2 added versions; any other bad version is damage. */
+  if (!H5_VERSION_GE(2, 0, 0) && strstr(text, "bad version number") &&
+      (strstr(text, "layout message") || strstr(text, "datatype message"))) {
+    found->lacks_version = true;
+  }
+  return 0;
+}
+
+static report read_report(const char *phrase) {
+  report found = {.phrase = phrase, .cause = "no reason given"};
+  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, read_frame, &found);
+  return found;
+}
+
+bool h5fast_hdf5_said(const char *phrase) {
+  return read_report(phrase).has_phrase;
+}
+
+h5fast_status h5fast_hdf5_fail(h5fast_error *error, const char *file, const char *object,
+                               const char *doing) {
+  report found = read_report(NULL);
+  h5fast_error seen;
+  if (h5fast_driver_take_failure(&seen) != H5FAST_OK) {
+    return h5fast_fail(error, seen.status, file, object, "%s", seen.message);
+  }
+  if (found.lacks_memory) {
+    return h5fast_fail(error, H5FAST_E_MEMORY, file, object, "cannot %s: out of memory (%s)", doing,
+                       found.cause);
+  }
+  if (found.lacks_filter) {
+    return h5fast_fail(error, H5FAST_E_UNSUPPORTED, file, object,
+                       "cannot %s: %s; install h5fast[plugins], or set HDF5_PLUGIN_PATH", doing,
+                       found.cause);
+  }
+  if (found.lacks_version) {
+    return h5fast_fail(error, H5FAST_E_UNSUPPORTED, file, object,
+                       "cannot %s: its format version is newer than libhdf5 %d.%d.%d (%s); install "
+                       "an h5fast built on libhdf5 2.x, as the wheel is",
+                       doing, H5_VERS_MAJOR, H5_VERS_MINOR, H5_VERS_RELEASE, found.cause);
+  }
+  return h5fast_fail(error, H5FAST_E_FORMAT, file, object,
+                     "cannot %s: %s; the file is probably damaged, so copy or write it again",
+                     doing, found.cause);
+}
+
+void h5fast_hdf5_version(unsigned version[3]) {
+  h5fast_lock();
+  H5get_libversion(&version[0], &version[1], &version[2]);
+  h5fast_unlock();
+}
+
+void h5fast_hdf5_add_plugin_folder(const char *folder) {
+  h5fast_lock();
+  free(plugin_folder);
+  plugin_folder = strdup(folder);
+  h5fast_unlock();
+}
+
+void h5fast_hdf5_skip_exit_handler(void) {
+  /* It works only as the very first call, and h5fast_lock makes others. */
+  acquire();
+  H5dont_atexit();
+  pthread_mutex_unlock(&mutex);
+}
+
+bool h5fast_hdf5_provide_filter(uint32_t id) {
+  unsigned abilities;
+  if (H5Zget_filter_info((H5Z_filter_t)id, &abilities) >= 0) {
+    return abilities & H5Z_FILTER_CONFIG_DECODE_ENABLED;
+  }
+  if (h5fast_filter_register(id) || H5Zfilter_avail((H5Z_filter_t)id) > 0) return true;
+  if (!plugin_folder) return false;
+  /* In front, because 1.10 gives up at the first folder that does not exist. Only for this search,
+   * so that HDF5_PLUGIN_PATH keeps the first say. */
+  if (H5PLprepend(plugin_folder) < 0) return false;
+  bool loaded = H5Zfilter_avail((H5Z_filter_t)id) > 0;
+  H5PLremove(0);
+  return loaded;
+}

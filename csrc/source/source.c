@@ -1,0 +1,174 @@
+#include "source/source.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#ifdef __APPLE__
+#define st_mtim st_mtimespec
+#endif
+
+static void start(h5fast_source *source, const char *name) {
+  static atomic_uint_fast64_t serials;
+  *source = (h5fast_source){.name = name, .serial = ++serials, .users = 1, .descriptor = -1};
+}
+
+static h5fast_stamp stamp_of(const struct stat *status) {
+  /* Unsigned, so that a date centuries away wraps. */
+  uint64_t modified = (uint64_t)status->st_mtim.tv_sec * 1000000000 + status->st_mtim.tv_nsec;
+  return (h5fast_stamp){status->st_dev, status->st_ino, status->st_size, (int64_t)modified};
+}
+
+static h5fast_status fail_system(const char *name, const char *object, const char *doing,
+                                 h5fast_error *error) {
+  return h5fast_fail(error, errno == ENOMEM ? H5FAST_E_MEMORY : H5FAST_E_IO, name, object,
+                     "cannot %s: %s", doing, strerror(errno));
+}
+
+/* Takes over `descriptor`, which is -1 if opening it failed. */
+static h5fast_status adopt(h5fast_source *source, int descriptor, int64_t base, int64_t size,
+                           const char *name, h5fast_error *error) {
+  if (descriptor < 0) return fail_system(name, NULL, "open it", error);
+  struct stat status;
+  h5fast_status result = H5FAST_OK;
+  if (fstat(descriptor, &status)) {
+    result = fail_system(name, NULL, "open it", error);
+  } else if (S_ISDIR(status.st_mode)) {
+    errno = EISDIR;
+    result = fail_system(name, NULL, "open it", error);
+  } else if (!S_ISREG(status.st_mode)) {
+    result = h5fast_fail(error, H5FAST_E_FORMAT, name, NULL,
+                         "this is a pipe, socket or device; read it into memory and open that");
+  } else if (base < 0 || base > status.st_size || size > status.st_size - base) {
+    result = h5fast_fail(error, H5FAST_E_FORMAT, name, NULL,
+                         "the file is cut short: it has %" PRId64 " bytes and needs %" PRId64
+                         "; copy or download it again",
+                         (int64_t)status.st_size, h5fast_size_add(base, size));
+  }
+  if (result != H5FAST_OK) {
+    int saved_errno = errno;
+    close(descriptor);
+    errno = saved_errno;
+    return result;
+  }
+  start(source, name);
+  source->descriptor = descriptor;
+  source->base = base;
+  source->size = size < 0 ? status.st_size - base : size;
+  source->stamp = stamp_of(&status);
+  return H5FAST_OK;
+}
+
+h5fast_status h5fast_source_open_path(h5fast_source *source, const char *path, const char *name,
+                                      h5fast_error *error) {
+  int descriptor;
+  do {
+    /* Opening a named pipe would otherwise wait for a writer. Regular files ignore the flag. */
+    descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+  } while (descriptor < 0 && errno == EINTR);
+  return adopt(source, descriptor, 0, -1, name, error);
+}
+
+h5fast_status h5fast_source_open_descriptor(h5fast_source *source, int descriptor, int64_t base,
+                                            int64_t size, const char *name, h5fast_error *error) {
+  return adopt(source, fcntl(descriptor, F_DUPFD_CLOEXEC, 0), base, size, name, error);
+}
+
+void h5fast_source_open_memory(h5fast_source *source, const void *bytes, int64_t size,
+                               const char *name) {
+  start(source, name);
+  source->bytes = size ? bytes : "";
+  source->size = size;
+}
+
+h5fast_status h5fast_source_map(h5fast_source *source, h5fast_error *error) {
+  if (source->bytes) return H5FAST_OK;
+  int64_t slack = source->base % getpagesize();
+  size_t size = (size_t)(source->size + slack);
+  void *mapping = mmap(NULL, size, PROT_READ, MAP_SHARED, source->descriptor, source->base - slack);
+  if (mapping == MAP_FAILED) {
+    return fail_system(source->name, NULL, "map it (open it without mmap)", error);
+  }
+  source->mapping = mapping;
+  source->mapping_size = size;
+  source->bytes = (const uint8_t *)mapping + slack;
+  return H5FAST_OK;
+}
+
+bool h5fast_source_enter(h5fast_source *source) {
+  int users = atomic_load_explicit(&source->users, memory_order_relaxed);
+  while (users > 0 && !atomic_compare_exchange_weak(&source->users, &users, users + 1)) continue;
+  return users > 0;
+}
+
+bool h5fast_source_leave(h5fast_source *source) {
+  if (atomic_fetch_sub(&source->users, 1) != 1) return false;
+  int saved_errno = errno;
+  if (source->mapping) munmap(source->mapping, source->mapping_size);
+  if (source->descriptor >= 0) close(source->descriptor);
+  free(source->inflated);
+  errno = saved_errno;
+  return true;
+}
+
+static h5fast_status fail_changed(const h5fast_source *source, const char *object,
+                                  h5fast_error *error) {
+  return h5fast_fail(error, H5FAST_E_CHANGED, source->name, object,
+                     "the file was rewritten since it was opened; open it again, and publish new "
+                     "versions by renaming them over the old");
+}
+
+h5fast_status h5fast_source_read(const h5fast_source *source, int64_t offset, size_t size,
+                                 void *out, const char *object, h5fast_error *error) {
+  if (offset < 0 || offset > source->size || size > (uint64_t)(source->size - offset)) {
+    return h5fast_fail(error, H5FAST_E_FORMAT, source->name, object,
+                       "the file is damaged or cut short: it has %" PRId64
+                       " bytes but refers to %zu at %" PRId64 "; copy or download it again",
+                       source->size, size, offset);
+  }
+  /* Not from a mapping: where a system call is cheap enough, a shrunken file stays an error. */
+  if (source->bytes && !source->mapping) {
+    memcpy(out, source->bytes + offset, size);
+    return H5FAST_OK;
+  }
+  for (size_t done = 0; done < size;) {
+    ssize_t got = pread(source->descriptor, (char *)out + done, size - done,
+                        source->base + offset + (int64_t)done);
+    if (got == 0) return fail_changed(source, object, error);
+    if (got > 0) {
+      done += (size_t)got;
+    } else if (errno != EINTR) {
+      return errno == ESTALE ? fail_changed(source, object, error)
+                             : fail_system(source->name, object, "read it", error);
+    }
+  }
+  return H5FAST_OK;
+}
+
+void h5fast_source_prefetch(const h5fast_source *source, int64_t offset, int64_t size) {
+#ifdef POSIX_FADV_WILLNEED
+  if (source->descriptor >= 0 && !source->inflated) {
+    posix_fadvise(source->descriptor, source->base + offset, size, POSIX_FADV_WILLNEED);
+  }
+#else
+  (void)source, (void)offset, (void)size;
+#endif
+}
+
+h5fast_status h5fast_source_verify(const h5fast_source *source, const char *object,
+                                   h5fast_error *error) {
+  if (source->descriptor < 0) return H5FAST_OK;
+  struct stat status;
+  if (fstat(source->descriptor, &status)) {
+    return errno == ESTALE ? fail_changed(source, object, error)
+                           : fail_system(source->name, object, "check it for changes", error);
+  }
+  h5fast_stamp now = stamp_of(&status);
+  bool same = now.size == source->stamp.size && now.modified_ns == source->stamp.modified_ns;
+  return same ? H5FAST_OK : fail_changed(source, object, error);
+}
