@@ -4,6 +4,7 @@
 #include "base/bytes.h"
 #include "codec/step.h"
 
+#define IS_LITTLE_ENDIAN (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__)
 #define MODULUS 65535u
 /* Words are summed in columns, with no carry from one to the next, so that vectors can do it. */
 #define COLUMNS 16
@@ -14,20 +15,26 @@ typedef struct {
   uint64_t first, second;
 } sums;
 
+/* Four pairs of neighbouring words. Both SSE2 and NEON have it, and it outruns memory. */
+typedef uint32_t vector __attribute__((vector_size(16)));
+
 static void add_rows(sums *total, const uint8_t *bytes, size_t rows) {
-  uint32_t first[COLUMNS] = {0}, second[COLUMNS] = {0};
+  vector first[4] = {0}, second[4] = {0};
   for (size_t row = 0; row < rows; row++, bytes += 2 * COLUMNS) {
-    for (size_t column = 0; column < COLUMNS; column++) {
-      uint16_t word;
-      memcpy(&word, bytes + 2 * column, sizeof word);
-      first[column] += word;
-      second[column] += first[column];
-    }
+    vector left, right;
+    memcpy(&left, bytes, sizeof left);
+    memcpy(&right, bytes + sizeof left, sizeof right);
+    second[0] += first[0] += left & 0xffff;
+    second[1] += first[1] += left >> 16;
+    second[2] += first[2] += right & 0xffff;
+    second[3] += first[3] += right >> 16;
   }
   total->second += rows * COLUMNS * total->first;
+#pragma GCC unroll 16
   for (uint64_t column = 0; column < COLUMNS; column++) {
-    total->first += first[column];
-    total->second += COLUMNS * (uint64_t)second[column] - column * first[column];
+    const size_t which = column / 8 * 2 + (column % 2 == IS_LITTLE_ENDIAN), lane = column / 2 % 4;
+    total->first += first[which][lane];
+    total->second += COLUMNS * (uint64_t)second[which][lane] - column * first[which][lane];
   }
 }
 
@@ -56,7 +63,7 @@ uint32_t h5fast_fletcher32(const uint8_t *bytes, size_t size) {
   }
   /* Swapping a word multiplies it by 256, modulo 65535, so it can wait until the end. */
   uint32_t checksum = (uint32_t)(reduce(total.second) << 16 | reduce(total.first));
-  return __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? swap_within_halves(checksum) : checksum;
+  return IS_LITTLE_ENDIAN ? swap_within_halves(checksum) : checksum;
 }
 
 bool h5fast_fletcher32_matches(const uint8_t *bytes, size_t size) {

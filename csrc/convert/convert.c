@@ -47,7 +47,7 @@ static bool copy(const h5fast_converter *converter, const uint8_t *from, uint8_t
 bool h5fast_converter_init_with(h5fast_converter *converter, const h5fast_conversion *conversion,
                                 const h5fast_instructions *instructions) {
   const h5fast_dtype from = conversion->from, to = conversion->to;
-  const bool scaled = conversion->has_scale || conversion->has_bias;
+  const bool scaled = h5fast_is_scaled(conversion);
   if (!h5fast_item_size(from) || !h5fast_item_size(to)) return false;
   if (h5fast_is_complex(from) != h5fast_is_complex(to)) return false;
   if (scaled && !h5fast_is_float(to)) return false;
@@ -118,7 +118,9 @@ static bool convert_range(const h5fast_converter *converter, const origin *from,
   const size_t from_size = converter->from_size, to_size = converter->to_size;
   const bool gathers =
       from->in_planes || converter->from_swap || from->stride != (ptrdiff_t)from_size;
-  const bool scatters = converter->to_swap || to_stride != (ptrdiff_t)to_size;
+  /* The portable kernels cannot stream by themselves. */
+  const bool relays = stream && !converter->same_values && converter->kernel == converter->portable;
+  const bool scatters = relays || converter->to_swap || to_stride != (ptrdiff_t)to_size;
 
   if (first == end) return true;
   if (converter->same_values && gathers && !scatters && !stream) {
@@ -141,8 +143,12 @@ static bool convert_range(const h5fast_converter *converter, const origin *from,
       if (!converter->kernel(converter, source, converted, count, false)) return false;
       source = converted;
     }
-    move(converter, to_size, converter->to_swap, source, (ptrdiff_t)to_size, target, to_stride,
-         count);
+    if (relays) {
+      converter->instructions->stream(source, target, count * to_size);
+    } else {
+      move(converter, to_size, converter->to_swap, source, (ptrdiff_t)to_size, target, to_stride,
+           count);
+    }
   }
   return true;
 }

@@ -35,11 +35,13 @@ H5FAST_TEMPLATE float h5fast_f16_to_float(uint16_t half) {
   return h5fast_bits_float(sign | h5fast_select(magnitude < 0x400, subnormal, normal));
 }
 
-/* Not by way of float, whose widening would quieten a signalling NaN. */
+/* Widening a float quietens a signalling NaN, so this clears that bit again. */
 H5FAST_TEMPLATE double h5fast_f16_to_double(uint16_t half) {
-  if ((half & 0x7fff) <= 0x7c00) return h5fast_f16_to_float(half);
-  uint64_t bits = (uint64_t)(half & 0x8000) << 48 | (uint64_t)((half & 0x3ff) | 0x1ffc00) << 42;
-  double value;
+  const bool signalling = ((half & 0x7e00) == 0x7c00) & ((half & 0x1ff) != 0);
+  double value = h5fast_f16_to_float(half);
+  uint64_t bits;
+  memcpy(&bits, &value, sizeof bits);
+  bits &= ~((uint64_t)h5fast_select(signalling, 1u << 19, 0) << 32);
   memcpy(&value, &bits, sizeof value);
   return value;
 }

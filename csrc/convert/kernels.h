@@ -24,7 +24,12 @@ typedef struct h5fast_instructions {
   void (*stream)(const uint8_t *from, uint8_t *to, size_t bytes);
 } h5fast_instructions;
 
-extern const h5fast_instructions h5fast_portable;
+#if defined(__aarch64__) && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+#define H5FAST_NEON
+#endif
+
+/* The last two exist only on their own architecture. */
+extern const h5fast_instructions h5fast_portable, h5fast_avx2, h5fast_neon;
 
 /* The best that this CPU has, unless the environment asks for the portable set. */
 const h5fast_instructions *h5fast_instructions_chosen(void);
@@ -76,6 +81,10 @@ H5FAST_TEMPLATE size_t h5fast_item_size(h5fast_dtype dtype) {
 
 H5FAST_TEMPLATE bool h5fast_is_float(h5fast_dtype dtype) {
   return dtype >= H5FAST_F16 && dtype <= H5FAST_F64;
+}
+
+H5FAST_TEMPLATE bool h5fast_is_scaled(const h5fast_conversion *conversion) {
+  return conversion->has_scale || conversion->has_bias;
 }
 
 H5FAST_TEMPLATE bool h5fast_is_complex(h5fast_dtype dtype) {

@@ -149,6 +149,39 @@ H5FAST_TEMPLATE bool cast_one(h5fast_dtype source, h5fast_dtype target, const ui
   }
 }
 
+/* Keeps the low bits of each integer, which vectorises where clamping does not. The values that
+ * fit both types span a power of two, so a mask finds any other. */
+H5FAST_TEMPLATE bool truncate_all(h5fast_dtype source, h5fast_dtype target,
+                                  const uint8_t *restrict from, uint8_t *restrict to,
+                                  size_t count) {
+  const uint64_t least = (uint64_t)H5FAST_MAX(lowest(source), lowest(target));
+  const uint64_t span = H5FAST_MIN(highest(source), highest(target)) - least;
+  uint64_t wide = 0;
+  uint32_t narrow = 0;
+  for (size_t i = 0; i < count; i++) {
+    const uint64_t bits = (uint64_t)load_integer(source, from + i * h5fast_item_size(source));
+    store_integer(target, to + i * h5fast_item_size(target), bits);
+    if (h5fast_item_size(source) == 8) wide |= bits - least;
+    if (h5fast_item_size(source) < 8) narrow |= (uint32_t)bits - (uint32_t)least;
+  }
+  const bool all_fit = lowest(source) >= lowest(target) && highest(source) <= highest(target);
+  return all_fit || ((wide | narrow) & ~span) == 0;
+}
+
+/* Whether every value fitted. */
+H5FAST_TEMPLATE bool cast_all(h5fast_dtype source, h5fast_dtype target,
+                              const uint8_t *restrict from, uint8_t *restrict to, size_t count) {
+  const bool integers =
+      !h5fast_is_float(source) && !h5fast_is_float(target) && target != H5FAST_BOOL;
+  if (integers && truncate_all(source, target, from, to, count)) return true;
+  unsigned clamped = 0;
+  for (size_t i = 0; i < count; i++) {
+    clamped |= cast_one(source, target, from + i * h5fast_item_size(source),
+                        to + i * h5fast_item_size(target));
+  }
+  return !clamped;
+}
+
 /* clang-format off */
 #define EACH_TARGET(X, source)                                               \
   X(source, BOOL) X(source, I8) X(source, I16) X(source, I32) X(source, I64) \
@@ -161,18 +194,12 @@ H5FAST_TEMPLATE bool cast_one(h5fast_dtype source, h5fast_dtype target, const ui
   EACH_TARGET(X, F64)
 /* clang-format on */
 
-#define DEFINE_CAST(source, target)                                                                \
-  static bool cast_##source##_##target(const h5fast_converter *converter,                          \
-                                       const uint8_t *restrict from, uint8_t *restrict to,         \
-                                       size_t count, bool stream) {                                \
-    (void)stream;                                                                                  \
-    unsigned clamped = 0;                                                                          \
-    for (size_t i = 0; i < count; i++) {                                                           \
-      clamped |=                                                                                   \
-          cast_one(H5FAST_##source, H5FAST_##target, from + i * h5fast_item_size(H5FAST_##source), \
-                   to + i * h5fast_item_size(H5FAST_##target));                                    \
-    }                                                                                              \
-    return !clamped || converter->conversion.saturate;                                             \
+#define DEFINE_CAST(source, target)                                                            \
+  static bool cast_##source##_##target(const h5fast_converter *converter, const uint8_t *from, \
+                                       uint8_t *to, size_t count, bool stream) {               \
+    (void)stream;                                                                              \
+    return cast_all(H5FAST_##source, H5FAST_##target, from, to, count) ||                      \
+           converter->conversion.saturate;                                                     \
   }
 #define LIST_CAST(source, target) [H5FAST_##source][H5FAST_##target] = cast_##source##_##target,
 
@@ -214,7 +241,7 @@ DEFINE_SCALED(scale_as_float, float, H5FAST_F32)
 DEFINE_SCALED(scale_as_double, double, H5FAST_F64)
 
 h5fast_kernel h5fast_portable_find(const h5fast_conversion *conversion) {
-  if (conversion->has_scale || conversion->has_bias) {
+  if (h5fast_is_scaled(conversion)) {
     return conversion->to == H5FAST_F64 ? scale_as_double : scale_as_float;
   }
   if (h5fast_is_complex(conversion->from)) return cast_complex;
