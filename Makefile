@@ -6,9 +6,9 @@ VENV ?= .venv
 LIBRARIES ?= auto
 
 python := $(shell $(PYTHON) -c 'import os, sys; print(os.path.realpath(sys.executable))')
-python_id := $(shell '$(python)' -c 'import sys, zlib; print(zlib.crc32((sys.base_prefix + sys.version).encode()))')
+python_id := $(shell '$(python)' -c 'import sys, zlib; sys.version_info < (3, 10) or print(zlib.crc32((sys.base_prefix + sys.version).encode()))')
 ifeq ($(python_id),)
-$(error Cannot run $(PYTHON). Install Python 3.10 or newer, or set PYTHON)
+$(error $(PYTHON) is not Python 3.10 or newer. Install one, or set PYTHON)
 endif
 
 activate := PATH="$(abspath $(VENV))/bin:$$PATH"
@@ -19,7 +19,8 @@ with_libraries := CMAKE_PREFIX_PATH="$$(cat $(prefix_file)):$$CMAKE_PREFIX_PATH"
 sources := pyproject.toml CMakeLists.txt $(shell find cmake csrc src -name __pycache__ -prune -o -print)
 c_files = $(shell find csrc tests bench examples -name '*.[ch]' -o -name '*.cpp')
 cython_files = $(shell find src tests examples -name '*.pyx' -o -name '*.px[di]')
-build_h5fast := --no-build-isolation -Cbuild-dir=build/$(LIBRARIES)-$(python_id)
+build_h5fast = --no-build-isolation -Cbuild-dir=build/$(LIBRARIES)-$(python_id) \
+	$$(test -d $(VENV)/python-headers && echo -Ccmake.define.Python_INCLUDE_DIR=$(abspath $(VENV))/python-headers)
 installed := $(VENV)/.h5fast-$(LIBRARIES)
 c_build := build/c-$(LIBRARIES)$(SANITIZE:%=-%)
 
@@ -87,7 +88,7 @@ clean:
 
 $(VENV)/.python-$(python_id):
 	@echo 'Creating $(VENV)'
-	@sh tools/venv.sh '$(python)' '$(VENV)'
+	@'$(python)' tools/environment.py '$(VENV)'
 	@touch $@
 
 $(VENV)/.group-%: pyproject.toml $(VENV)/.python-$(python_id)

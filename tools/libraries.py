@@ -6,7 +6,6 @@ Run by the Makefile. Whatever it installs goes into .deps/, and it never needs r
 import argparse
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -14,6 +13,7 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+import debs
 import elf
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -27,9 +27,9 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def attempt(*command: str | Path, cwd: Path | None = None) -> str | None:
+def attempt(*command: str | Path) -> str | None:
     """Return a command's output, or show the end of it and return None if the command fails."""
-    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    result = subprocess.run(command, capture_output=True, text=True)
     if result.returncode == 0:
         return result.stdout
     say("\n".join((result.stdout + result.stderr).splitlines()[-10:]))
@@ -77,40 +77,17 @@ def from_conda() -> Path | None:
     return None
 
 
-def download_debs(folder: Path) -> list[Path]:
-    """Download the packages that apt would add to this system, using package lists of our own."""
-    (folder / "lists" / "partial").mkdir(parents=True)
-    (folder / "cache" / "archives" / "partial").mkdir(parents=True)
-    apt = ["apt-get", "-q", f"-oDir::State::Lists={folder}/lists", f"-oDir::Cache={folder}/cache"]
-    attempt(*apt, "update")
-    plan = attempt(*apt, "install", "--simulate", "--no-install-recommends", *DEBIAN_PACKAGES)
-    # An upgrade has its old version in brackets. Leave those alone: libc may be among them.
-    packages = re.findall(r"^Inst (\S+) \(", plan or "", re.MULTILINE)
-    if not packages or attempt(*apt, "download", *packages, cwd=folder) is None:
-        return []
-    return sorted(folder.glob("*.deb"))
-
-
 def from_debian() -> Path | None:
     root = DEPS / "debian"
     prefix = root / "usr"
     if (prefix / FINISHED).exists():
         return prefix
-    if not shutil.which("apt-get"):
-        return None
-    say(f"Unpacking the missing system packages into {root}")
+    say(f"Trying to unpack the missing system packages into {root}")
     shutil.rmtree(root, ignore_errors=True)
-    with tempfile.TemporaryDirectory() as folder:
-        debs = download_debs(Path(folder))
-        if not debs:
-            return None
-        contents = {
-            deb.name.partition("_")[0]: elf.output("dpkg-deb", "-X", deb, root).splitlines()
-            for deb in debs
-        }
-    for package, names in contents.items():
-        copyright_file = prefix / "share" / "doc" / package / "copyright"
-        keep_licences(prefix, (root / name for name in names), [copyright_file])
+    if not (contents := debs.unpack(DEBIAN_PACKAGES, root)):
+        return None
+    for package, files in contents.items():
+        keep_licences(prefix, files, [prefix / "share" / "doc" / package / "copyright"])
 
     paths = [path for path in root.rglob("*") if ".so" in path.name]
     libraries = [path for path in paths if elf.is_elf(path)]
