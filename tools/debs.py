@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 def unpack(packages: Sequence[str], root: Path) -> dict[str, list[Path]]:
-    """Unpack what apt would add to install `packages`. Return each one's files, or {} on failure."""
+    """Unpack what apt would add to install `packages`. Return each one's files; {} on failure."""
     if not shutil.which("apt-get"):
         return {}
     with tempfile.TemporaryDirectory() as folder:
