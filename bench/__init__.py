@@ -1,0 +1,1 @@
+"""h5fast's benchmarks. Run ``python -m bench --help``; docs/performance.md gives the method."""

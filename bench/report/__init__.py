@@ -1,0 +1,1 @@
+"""Turns saved runs into tables, a chart and documentation. Nothing here measures."""

@@ -1,0 +1,109 @@
+"""h5fast_load against H5LTread_dataset_float, from C, on the same libhdf5: open, read, close."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from .. import native
+from ..case import H5FAST, H5LT, Array, Case, Row, aligned_empty, all_identical
+from ..data import Data
+from ..native import limit
+from .models import Tensors
+
+H5FAST_F32 = 12
+
+
+class _Tensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("dtype", ctypes.c_int),
+        ("ndim", ctypes.c_int),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.c_void_p),
+    )
+
+
+def crepe(data: Data) -> tuple[Path, Tensors]:
+    """The 38 tensors of the smallest CREPE pitch model, in shape and name."""
+    shapes = {
+        "classifier/classifier_3/kernel:0": (256, 360),
+        "classifier/classifier_3/bias:0": (360,),
+    }
+    channels = 1, 128, 16, 16, 16, 32, 64
+    for n in range(1, 7):
+        kernel = 512 if n == 1 else 64, 1, channels[n - 1], channels[n]
+        shapes[f"conv{n}/conv{n}_3/kernel:0"] = kernel
+        shapes[f"conv{n}/conv{n}_3/bias:0"] = (channels[n],)
+        for part in "gamma", "beta", "moving_mean", "moving_variance":
+            shapes[f"conv{n}-BN/conv{n}-BN_3/{part}:0"] = (channels[n],)
+    ends = np.cumsum([np.prod(shape) for shape in shapes.values()])
+    parts = np.split(data.weights((int(ends[-1]),)), ends[:-1])
+    tensors = {key: part.reshape(shapes[key]) for key, part in zip(shapes, parts, strict=True)}
+    return data.hdf5("crepe", tensors), tensors
+
+
+def large_gzip(data: Data) -> tuple[Path, Tensors]:
+    tensors = {"x": data.weights((32 * data.scaled(256), 1024))}
+    storage = {"chunks": (32, 1024), "shuffle": True, "compression": "gzip"}
+    return data.hdf5("matrix-gzip", tensors, **storage), tensors
+
+
+def large_float16(data: Data) -> tuple[Path, Tensors]:
+    tensors = {"x": data.weights((32 * data.scaled(256), 1024), "float16")}
+    return data.hdf5("matrix-float16", tensors), tensors
+
+
+def build(make: Callable[[Data], tuple[Path, Tensors]], data: Data, threads: int) -> Case:
+    path, tensors = make(data)
+    library = native.load_c_api(data)
+    expected = [tensor.astype("f4") for tensor in tensors.values()]
+    outs = [aligned_empty(tensor.shape, "f4") for tensor in expected]
+    names = (ctypes.c_char_p * len(outs))(*map(str.encode, tensors))
+    targets = (_Tensor * len(outs))(*map(_describe, outs))
+
+    def check(status: int) -> bool:
+        return status == 0 and all_identical(outs, expected)
+
+    calls = 5 if make is crepe else 1
+    case = Case([path], check, threads, outs, calls=calls)
+    for contender, label, function in (
+        (H5FAST, "h5fast_load", library.bench_with_h5fast),
+        (H5LT, "H5LTread_dataset_float", library.bench_with_h5lt),
+    ):
+        read = partial(function, bytes(path), len(outs), names, targets)
+        case.spelling(contender, label)(lambda stack, read=read: read)
+
+    bare = limit.Limit(case, data)
+    with h5py.File(path) as file:
+        if make is large_gzip:
+            corners = [(row, 0) for row in range(0, len(outs[0]), file["x"].chunks[0])]
+            pieces = limit.chunks(file["x"], corners, "gzip")
+            bare.add("pread and the codec", pieces, lambda produced: produced == outs[0].nbytes)
+        else:
+            pieces = [
+                piece
+                for key, out in zip(tensors, outs, strict=True)
+                for piece in limit.blocks(file[key].id.get_offset(), file[key].dtype, out)
+            ]
+            for label, streaming in ("pread", False), ("pread, streaming stores", True):
+                bare.add(label, pieces, lambda _: check(0), streaming=streaming)
+    return case
+
+
+def _describe(out: Array) -> Any:
+    shape = (ctypes.c_int64 * out.ndim)(*out.shape)
+    return _Tensor(out.ctypes.data, H5FAST_F32, out.ndim, shape, None)
+
+
+ROWS = [
+    Row("c-crepe", "C: CREPE-sized model", partial(build, crepe), 1, H5LT),
+    Row("c-gzip", "C: gzip float32", partial(build, large_gzip), 3, H5LT),
+    Row("c-f16", "C: float16 to float32", partial(build, large_float16), 3, H5LT),
+]

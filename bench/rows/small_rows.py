@@ -1,0 +1,153 @@
+"""Random rows of 256 bytes from an uncompressed table, as in an embedding look-up."""
+
+from __future__ import annotations
+
+import mmap
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from ..case import (
+    BY_HAND,
+    H5FAST,
+    H5PY,
+    HIDEFIX,
+    LIMIT,
+    PYFIVE,
+    PYTABLES,
+    Array,
+    Case,
+    Read,
+    Row,
+    aligned_empty,
+    identical,
+)
+from ..data import Data, seeded
+from ..native import limit
+from . import peers
+
+WIDTH = 64
+CALLS = 5
+
+
+def _table(data: Data) -> tuple[Path, Array, Array]:
+    """The file, the unsorted indices, and the rows at them."""
+    table = data.weights((data.scaled(512 << 10), WIDTH))
+    indices = seeded("rows").choice(len(table), data.scaled(4096), replace=False)
+    return data.hdf5("table", {"x": table}), indices, table[indices]
+
+
+def _pieces(path: Path, indices: Array, out: Array) -> list[limit.Piece]:
+    with h5py.File(path) as file:
+        offset, size = file["x"].id.get_offset(), out[0].nbytes
+    places = zip(indices.tolist(), range(0, out.nbytes, size), strict=True)
+    return [(0, offset + index * size, size, 0, out.ctypes.data + at) for index, at in places]
+
+
+def by_index_array(mapped: bool, data: Data, threads: int) -> Case:
+    path, indices, expected = _table(data)
+    out = aligned_empty(expected.shape, expected.dtype)
+    case = Case([path], partial(identical, expected=expected), threads, [out], calls=CALLS)
+
+    @case.spelling(H5FAST, "ds[indices]")
+    def _(stack: ExitStack) -> Read:
+        dataset = peers.open_h5fast(stack, path, mmap=mapped)
+        return lambda: dataset[indices]
+
+    def in_order(dataset: Any) -> Read:
+        def read() -> Array:
+            order = np.argsort(indices)
+            out[order] = dataset[indices[order]]
+            return out
+
+        return read
+
+    def one_by_one(dataset: Any) -> Read:
+        def read() -> Array:
+            for place, index in enumerate(indices.tolist()):
+                out[place] = dataset[index]
+            return out
+
+        return read
+
+    @case.spelling(H5PY, "read it all, then NumPy")
+    def _(stack: ExitStack) -> Read:
+        dataset = peers.open_h5py(stack, path)
+        whole = case.scratch(dataset.shape, dataset.dtype)
+        return lambda: dataset.read_direct(whole) or whole.take(indices, 0, out, "clip")
+
+    case.spelling(H5PY, "ds[sorted indices]")(lambda s: in_order(peers.open_h5py(s, path)))
+    case.spelling(H5PY, "ds[i] for each")(lambda s: one_by_one(peers.open_h5py(s, path)))
+    case.spelling(PYTABLES, "node[i] for each")(
+        lambda stack: one_by_one(peers.open_pytables(stack, path).root.x)
+    )
+    case.unable[HIDEFIX] = "takes no index array"
+
+    @case.spelling(PYFIVE, "ds[indices], which maps the file")
+    def _(stack: ExitStack) -> Read:
+        dataset = peers.open_pyfive(stack, path)["x"]
+        return lambda: dataset[indices]
+
+    bare, pieces = limit.Limit(case, data), _pieces(path, indices, out)
+    if not mapped:
+        case.spelling(BY_HAND, "ds[sorted indices], no sieve buffer")(
+            lambda stack: in_order(peers.open_h5py_unsieved(stack, path)["x"])
+        )
+        bare.add("pread", pieces, claim=64)
+        return case
+
+    @case.spelling(BY_HAND, "numpy.memmap at get_offset()")
+    def _(stack: ExitStack) -> Read:
+        dataset = peers.open_h5py(stack, path)
+        table = np.memmap(path, dataset.dtype, "r", dataset.id.get_offset(), dataset.shape)
+        held = [np.asarray(table)]
+        stack.callback(held.clear)
+        return lambda: held[0].take(indices, 0, out, "clip")
+
+    def copy_from_mapping(workers: int, stack: ExitStack) -> Read:
+        descriptor, table = peers.open_descriptor(stack, path), np.array(pieces, np.int64)
+        mapping = stack.enter_context(mmap.mmap(descriptor, 0, prot=mmap.PROT_READ))
+        address = np.frombuffer(mapping, np.uint8).ctypes.data
+        return lambda: bare.run(table, claim=64, threads=workers, mapping=address) and out
+
+    for workers in sorted({1, threads}) if bare.available else ():
+        case.spelling(LIMIT, f"memcpy, threads={workers}")(partial(copy_from_mapping, workers))
+    return case
+
+
+def one_call_each(data: Data, threads: int) -> Case:
+    path, indices, expected = _table(data)
+    out, numbers = aligned_empty(expected.shape, expected.dtype), indices.tolist()
+    case = Case([path], lambda rows: identical(np.array(rows), expected), threads, [out], calls=3)
+
+    def add(contender: str, label: str, open_dataset: Callable[[ExitStack], Any]) -> None:
+        @case.spelling(contender, label)
+        def _(stack: ExitStack) -> Read:
+            dataset = open_dataset(stack)
+            return lambda: [dataset[i] for i in numbers]
+
+    add(H5FAST, "ds[i]", lambda stack: peers.open_h5fast(stack, path))
+    add(H5PY, "ds[i]", lambda stack: peers.open_h5py(stack, path))
+    add(BY_HAND, "ds[i], no sieve buffer", lambda s: peers.open_h5py_unsieved(s, path)["x"])
+    add(PYFIVE, "ds[i], which maps the file", lambda stack: peers.open_pyfive(stack, path)["x"])
+    add(PYTABLES, "node[i]", lambda stack: peers.open_pytables(stack, path).root.x)
+
+    @case.spelling(HIDEFIX, "ds[i,]")
+    def _(stack: ExitStack) -> Read:
+        dataset = peers.open_hidefix(path)
+        return lambda: [dataset[i,] for i in numbers]
+
+    limit.Limit(case, data).add("pread, one thread", _pieces(path, indices, out), threads=1)
+    return case
+
+
+ROWS = [
+    Row("rows", "4,096 random rows, by index array", partial(by_index_array, False), 4),
+    Row("rows-mmap", "4,096 random rows, mmap=True", partial(by_index_array, True), 50),
+    Row("rows-each", "4,096 random rows, ds[i] each", one_call_each, 5),
+]

@@ -1,0 +1,116 @@
+"""The benchmark harness must catch wrong results and report misses. Nothing here is timed."""
+
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from bench import measure, page_cache
+from bench.case import H5FAST, H5PY, LIMIT, Case, Row, Unavailable, identical
+from bench.data import Data
+from bench.report import figures, manual, terminal
+
+
+def race(monkeypatch, tmp_path, spellings, rounds=3):
+    expected, out = np.arange(4.0), np.empty(4)
+
+    def build(data, threads):
+        case = Case([], lambda result: identical(result, expected), threads, [out])
+        for contender, label, read in spellings:
+            case.spelling(contender, label)(lambda stack, read=read: lambda: read(out))
+        return case
+
+    monkeypatch.setitem(measure.ROWS, "row", Row("row", "", build))
+    for name in "H5FAST_NUM_THREADS", "RAYON_NUM_THREADS":
+        monkeypatch.setenv(name, "1")  # so that the harness's own setting is undone
+    return measure.race(measure.Job("row", "warm", Data(tmp_path), 1, None, rounds, 0))
+
+
+def right(out):
+    out[:] = range(4)
+    return out
+
+
+def test_a_buffer_that_another_reader_filled_does_not_pass(monkeypatch, tmp_path):
+    with pytest.raises(measure.WrongResult, match="h5fast"):
+        race(monkeypatch, tmp_path, [(H5PY, "", right), (H5FAST, "", lambda out: out)])
+
+
+def test_every_read_is_checked(monkeypatch, tmp_path):
+    errors = iter([0, 0, 0, 1])
+    with pytest.raises(measure.WrongResult):
+        race(monkeypatch, tmp_path, [(H5FAST, "", lambda out: right(out) + next(errors))])
+
+
+def test_the_fastest_right_spelling_stands_for_its_contender(monkeypatch, tmp_path):
+    def takes(seconds, read=right):
+        return lambda out: measure.SelfTimed(seconds, read(out))
+
+    spellings = [
+        (H5FAST, "", takes(1)),
+        (H5PY, "slow", takes(9)),
+        (H5PY, "wrong", takes(1, np.zeros_like)),
+        (H5PY, "quick", takes(3)),
+    ]
+    found = race(monkeypatch, tmp_path, spellings)["contenders"][H5PY]
+    assert (found["spelling"], found["seconds"]) == ("quick", [3, 3, 3])
+    assert list(found["failed"]) == ["wrong"]
+
+
+def test_a_file_that_stays_cached_is_not_called_cold(monkeypatch, tmp_path):
+    (tmp_path / "file").write_bytes(bytes(1 << 16))
+    monkeypatch.setattr(page_cache, "_drop", lambda path: None)
+    monkeypatch.setattr(page_cache.time, "sleep", lambda seconds: None)
+    with pytest.raises(Unavailable, match="will not leave"):
+        page_cache.make_cold([tmp_path / "file"])
+
+
+def result(row, floor, seconds, **extra):
+    contenders = {
+        name: {"spelling": "read", "seconds": [each] * 3, "tried": {"read": each}}
+        for name, each in seconds.items()
+    }
+    fixed = {"mode": "warm", "threads": 2, "baseline": H5PY, "skipped": {}, "other_load": 0}
+    return (
+        {"row": row, "title": f"<{row}>", "floor": floor, "contenders": contenders} | fixed | extra
+    )
+
+
+def record(*results):
+    fixed = {"hardware": {"Processor": "A & B"}, "versions": {}, "scale": 1, "date": "2026-01-01"}
+    return fixed | {"results": list(results)}
+
+
+def test_verdicts():
+    assert figures.verdict(result("a", 4, {H5FAST: 1, H5PY: 4})) == "4x met"
+    assert figures.verdict(result("a", 4, {H5FAST: 1, H5PY: 3.99})) == "4x MISSED"
+    behind = result("a", 4, {H5FAST: 1, H5PY: 5, "hidefix": 0.9}, ahead_of="hidefix")
+    assert figures.misses(behind) == ["not ahead of hidefix"]
+    assert figures.from_limit(result("a", 4, {H5FAST: 1.1, LIMIT: 1})) == "+10%"
+
+
+def test_compare_does_not_blame_h5fast_for_a_slower_machine():
+    before = record(*(result(row, 1, {H5FAST: 1, H5PY: 4}) for row in "ab"))
+    after = record(result("a", 1, {H5FAST: 2, H5PY: 4}), result("b", 1, {H5FAST: 2, H5PY: 8}))
+    _, a, b = terminal.compare(before, after)
+    assert "SLOWER" in a
+    assert "SLOWER" not in b
+
+
+def test_publishing_fills_the_page_and_owns_up_to_losses(tmp_path):
+    page = Path(shutil.copy(Path(__file__).parents[2] / "docs" / "performance.md", tmp_path))
+    run = record(
+        result("won", 2, {H5FAST: 1, H5PY: 3}),
+        result("lost", 6, {H5FAST: 1, H5PY: 5, "safetensors": 0.5}),
+    )
+    manual.publish(run, tmp_path)
+    text = page.read_text("utf-8")
+    assert {match[2] for match in manual._PLACE.finditer(text)} == set(manual.sections(run))
+    losses = text.partition("<!-- bench:losses -->")[2].partition("<!-- /bench -->")[0]
+    assert "5x is under the floor of 6x; safetensors (`read`) is 2.00x as fast" in losses
+    assert "`won`" not in losses
+    assert "<lost>" in ElementTree.parse(tmp_path / "speed.svg").getroot().itertext()
+    manual.publish(run, tmp_path)
+    assert page.read_text("utf-8") == text
