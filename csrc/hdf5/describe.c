@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "hdf5/driver.h"
 #include "hdf5/external.h"
 #include "hdf5/library.h"
 #include "hdf5/versions.h"
@@ -18,6 +19,11 @@ static h5fast_status fail_memory(const h5fast_object *dataset, h5fast_error *err
 static h5fast_status describe_shape(h5fast_object *dataset, hid_t id, h5fast_error *error) {
   hid_t space = H5Dget_space(id);
   if (space < 0) return fail(dataset, "read its shape", error);
+  h5fast_error hidden; /* a virtual source that libhdf5 cannot open only makes the shape smaller */
+  if (h5fast_driver_take_failure(&hidden) != H5FAST_OK) {
+    H5Sclose(space);
+    return H5FAST_OBJECT_FAIL(error, hidden.status, dataset, "%s", hidden.message);
+  }
   hsize_t lengths[H5S_MAX_RANK], limits[H5S_MAX_RANK];
   int rank = H5Sget_simple_extent_dims(space, lengths, limits);
   h5fast_status status = rank < 0 ? fail(dataset, "read its shape", error) : H5FAST_OK;
@@ -112,9 +118,9 @@ static h5fast_status describe_chunks(h5fast_object *dataset, hid_t creation, h5f
     sound = lengths[axis] > 0 && lengths[axis] <= INT64_MAX;
     dataset->chunk_shape[axis] = (int64_t)lengths[axis];
   }
-  int64_t bytes = sound ? h5fast_size_of_shape(rank, dataset->chunk_shape,
-                                               (int64_t)dataset->type.size)
-                        : INT64_MAX;
+  int64_t bytes =
+      sound ? h5fast_size_of_shape(rank, dataset->chunk_shape, (int64_t)dataset->type.size)
+            : INT64_MAX;
   if (bytes == INT64_MAX) {
     return H5FAST_OBJECT_FAIL(error, H5FAST_E_FORMAT, dataset,
                               "its chunk shape is impossible; the file is damaged, so copy or "

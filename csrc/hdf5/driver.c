@@ -61,7 +61,7 @@ static h5fast_status seat_guest(driver_file *guest, h5fast_error *error) {
   if (current_guest == guest) return H5FAST_OK;
   dismiss_guest();
   H5FAST_TRY(h5fast_source_open_path(&guest_source, guest->guest_path, guest->guest_path, error));
-  if (guest->serial && memcmp(&guest_source.stamp, &guest->guest_stamp, sizeof(h5fast_stamp))) {
+  if (memcmp(&guest_source.stamp, &guest->guest_stamp, sizeof(h5fast_stamp))) {
     h5fast_source_leave(&guest_source);
     return h5fast_fail(error, H5FAST_E_CHANGED, guest->guest_path, NULL,
                        "this source was replaced while in use; open the file again");
@@ -83,10 +83,12 @@ static H5FD_t *open_file(const char *name, unsigned flags, hid_t access, haddr_t
   h5fast_file *host = (h5fast_file *)H5Pget_driver_info(access);
   if (!host || (flags & H5F_ACC_RDWR)) return NULL;
   bool is_guest = host != opening;
-  if (is_guest && !h5fast_guest_is_admitted(host, name)) return NULL;
+  h5fast_stamp stamp = {0};
+  if (is_guest && !(name = h5fast_guest_find(host, name, &stamp))) return NULL;
 
   h5fast_error error;
   driver_file *file = calloc(1, sizeof *file);
+  if (file) file->guest_stamp = stamp;
   if (!file || (is_guest && !(file->guest_path = strdup(name)))) {
     h5fast_fail(&error, H5FAST_E_MEMORY, NULL, NULL, "out of memory");
   } else if (!is_guest || seat_guest(file, &error) == H5FAST_OK) {
@@ -94,7 +96,6 @@ static H5FD_t *open_file(const char *name, unsigned flags, hid_t access, haddr_t
     file->host = host;
     file->serial = source->serial;
     file->size = source->size;
-    file->guest_stamp = source->stamp;
     return &file->base;
   }
   if (file) close_file(&file->base);
@@ -233,7 +234,7 @@ int64_t h5fast_driver_open(h5fast_file *file) {
   if (H5Pset_cache(access, 0, CHUNK_SLOTS, cache_bytes, 0.75) < 0) return -1;
   if (H5Pset_driver(access, driver, file) < 0) return -1;
   opening = file;
-  hid_t id = H5Fopen(file->path ? file->path : "/h5fast-image", H5F_ACC_RDONLY, access);
+  hid_t id = H5Fopen(file->path ? file->path : H5FAST_IMAGE_PATH, H5F_ACC_RDONLY, access);
   opening = NULL;
   return id;
 }

@@ -5,6 +5,9 @@
 
 #include "hdf5/file.h"
 
+/* What libhdf5 calls a file that has no path. */
+#define H5FAST_IMAGE_PATH "/h5fast-image"
+
 /* H5Fopen on the file's source. */
 int64_t h5fast_driver_open(h5fast_file *file);
 

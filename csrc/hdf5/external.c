@@ -7,12 +7,14 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "hdf5/driver.h"
 #include "hdf5/guests.h"
 #include "hdf5/library.h"
 
 typedef struct {
   const h5fast_file *from;
-  char path[PATH_MAX]; /* the candidate, and in the end the answer */
+  char path[PATH_MAX];       /* the candidate, and in the end the answer */
+  const char *relative_name; /* unless an absolute one was found as it stands */
   struct stat status;
   bool found;   /* the search is over */
   bool refused; /* the file found, or if there is none one of the places tried */
@@ -80,15 +82,34 @@ static void run_search(search *state, h5fast_route route, const char *name) {
   bool anywhere = state->from->options.external == H5FAST_EXTERNAL_ANY;
   if (name[0] == '/') {
     try_candidate(state, "", 0, name);
+    if (state->found) return;
     name += folder_length(name); /* the files may have moved together */
   }
+  state->relative_name = name;
   if (anywhere) try_prefixes(state, route, name);
   if (own) try_candidate(state, own, folder_length(own), name);
   if (anywhere) try_candidate(state, "", 0, name);
   char real[PATH_MAX];
-  if (!state->found && !h5fast_virtual_host() && own && realpath(own, real)) {
+  if (!state->found && own && realpath(own, real)) {
     try_candidate(state, real, folder_length(real), name);
   }
+}
+
+/* libhdf5 will take the same way to a virtual source, external links included. But it does not
+ * try all our candidates, so the answer goes under the one name that it is sure to ask for. */
+static h5fast_status admit_found(const search *state, h5fast_file *opened, h5fast_error *error) {
+  const h5fast_file *from = state->from;
+  const char *holder = from->alias ? from->alias : from->path ? from->path : H5FAST_IMAGE_PATH;
+  char name[PATH_MAX];
+  if (!state->relative_name) {
+    strcpy(name, state->path);
+  } else if (!join(name, holder, folder_length(holder), state->relative_name)) {
+    return h5fast_fail(error, H5FAST_E_EXTERNAL, opened->name, NULL, "its path is too long");
+  }
+  if (!opened->path || !(opened->alias = strdup(name))) {
+    return h5fast_fail(error, H5FAST_E_MEMORY, opened->name, NULL, "out of memory");
+  }
+  return h5fast_guest_admit(h5fast_virtual_host(), name, opened, error);
 }
 
 static h5fast_status refuse(const h5fast_file *from, const char *object, const char *target,
@@ -119,8 +140,7 @@ static h5fast_status open_found(const search *state, const char *object, h5fast_
     status = h5fast_fail(error, H5FAST_E_CHANGED, opened->name, NULL,
                          "was replaced while it was being opened; try again");
   } else if (h5fast_virtual_host()) {
-    /* libhdf5 will take the same way to the source, external links included. */
-    status = h5fast_guest_admit(h5fast_virtual_host(), opened, error);
+    status = admit_found(state, opened, error);
   }
   if (status == H5FAST_OK) {
     *file = opened;
@@ -178,12 +198,22 @@ static h5fast_status check_raw_file(const h5fast_object *dataset, const char *na
 }
 
 h5fast_status h5fast_raw_storage_admit(h5fast_object *dataset, int64_t creation_list,
+                                       const int64_t *start, const int64_t *count,
                                        h5fast_error *error) {
   const h5fast_file *file = dataset->file;
-  int count = H5Pget_external_count(creation_list);
-  if (count < 0) return h5fast_hdf5_fail(error, file->name, dataset->name, "list its raw files");
-  int64_t left = h5fast_size_of_shape(dataset->rank, dataset->shape, (int64_t)dataset->type.size);
-  for (int index = 0; index < count; index++) {
+  int parts = H5Pget_external_count(creation_list);
+  if (parts < 0) return h5fast_hdf5_fail(error, file->name, dataset->name, "list its raw files");
+  int64_t first = 0, last = 0;
+  for (int axis = 0; axis < dataset->rank; axis++) {
+    first = h5fast_size_add(h5fast_size_multiply(first, dataset->shape[axis]), start[axis]);
+    last = h5fast_size_add(h5fast_size_multiply(last, dataset->shape[axis]),
+                           start[axis] + H5FAST_MAX(count[axis] - 1, 0));
+  }
+  /* Bytes from the start of the current part to the start and to the end of the read. */
+  int64_t skipped = h5fast_size_multiply(first, (int64_t)dataset->type.size);
+  int64_t left = h5fast_size_multiply(h5fast_size_add(last, 1), (int64_t)dataset->type.size);
+  if (h5fast_size_of_shape(dataset->rank, count, 1) == 0) left = 0;
+  for (int index = 0; index < parts; index++) {
     char name[PATH_MAX + 1] = "";
     off_t offset;
     hsize_t size;
@@ -197,7 +227,10 @@ h5fast_status h5fast_raw_storage_admit(h5fast_object *dataset, int64_t creation_
                          name, file->options.external == H5FAST_EXTERNAL_NONE ? "none" : "nearby");
     }
     int64_t used = (int64_t)H5FAST_MIN(size, (hsize_t)left);
-    if (used) H5FAST_TRY(check_raw_file(dataset, name, h5fast_size_add(offset, used), error));
+    if (used > skipped) {
+      H5FAST_TRY(check_raw_file(dataset, name, h5fast_size_add(offset, used), error));
+    }
+    skipped -= H5FAST_MIN(skipped, used);
     left -= used;
   }
   return H5FAST_OK;

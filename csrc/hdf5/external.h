@@ -11,11 +11,13 @@ h5fast_status h5fast_external_open(h5fast_file *from, const char *link_name, con
 
 /* Raw external storage bypasses our driver, so it is checked before each read. */
 h5fast_status h5fast_raw_storage_admit(h5fast_object *dataset, int64_t creation_list,
+                                       const int64_t *start, const int64_t *count,
                                        h5fast_error *error);
 
-/* libhdf5 opens a virtual dataset's sources itself, trying several paths for each. Our driver
- * opens only those that this admits. */
-bool h5fast_guest_is_admitted(h5fast_file *host, const char *path);
+/* libhdf5 opens a virtual dataset's sources itself, trying several names for each. Our driver
+ * opens only those that were admitted. This gives the path to open for `name`, or NULL, and the
+ * stamp that the file had when it was vetted. */
+const char *h5fast_guest_find(h5fast_file *host, const char *name, h5fast_stamp *stamp);
 void h5fast_guests_free(h5fast_file *host);
 
 /* Before libhdf5 is asked a virtual dataset's shape, which may depend on its sources. Only `file`,

@@ -23,6 +23,7 @@ static void destroy(h5fast_file *file) {
   int saved_errno = errno;
   free(file->name);
   free(file->path);
+  free(file->alias);
   free(file->boundary);
   free(file);
   errno = saved_errno;

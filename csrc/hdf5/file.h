@@ -9,11 +9,12 @@ struct h5fast_file {
   atomic_bool closed;
   atomic_bool has_cached_chunks;
   h5fast_source source;
-  h5fast_open_options options; /* `threads` and `max_bytes` hold their defaults, not 0 */
-  char *name;                  /* as given, for messages */
-  char *path;                  /* absolute, or NULL if it was not opened by path */
-  char *boundary;              /* the real folder that "nearby" means, or NULL */
-  int64_t id;                  /* libhdf5's */
+  h5fast_open_options options;  /* `threads` and `max_bytes` hold their defaults, not 0 */
+  char *name;                   /* as given, for messages */
+  char *path;                   /* absolute, or NULL if it was not opened by path */
+  char *alias;                  /* of a virtual source: what libhdf5 will call it */
+  char *boundary;               /* the real folder that "nearby" means, or NULL */
+  int64_t id;                   /* libhdf5's */
   struct h5fast_guests *guests; /* the other files that libhdf5 may open for virtual datasets */
 };
 
@@ -21,8 +22,8 @@ struct h5fast_file {
 H5FAST_PRIVATE h5fast_status h5fast_file_open_path(const char *path,
                                                    const h5fast_open_options *options,
                                                    h5fast_file **file, h5fast_error *error);
-H5FAST_PRIVATE h5fast_status h5fast_file_open_descriptor(int descriptor, int64_t base,
-                                                         int64_t size, const char *name,
+H5FAST_PRIVATE h5fast_status h5fast_file_open_descriptor(int descriptor, int64_t base, int64_t size,
+                                                         const char *name,
                                                          const h5fast_open_options *options,
                                                          h5fast_file **file, h5fast_error *error);
 H5FAST_PRIVATE h5fast_status h5fast_file_open_memory(const void *bytes, int64_t size,

@@ -136,7 +136,8 @@ static h5fast_status check_chunks(h5fast_object *dataset, const int64_t *start,
   }
   int64_t chunks = h5fast_size_of_shape(rank, grid, 1);
   uint8_t **sound = &dataset->checked->sound_chunks;
-  if (!*sound && chunks <= MOST_REMEMBERED_CHUNKS && !(*sound = calloc((size_t)chunks / 8 + 1, 1))) {
+  if (!*sound && chunks <= MOST_REMEMBERED_CHUNKS &&
+      !(*sound = calloc((size_t)chunks / 8 + 1, 1))) {
     return fail_memory(dataset, error);
   }
   for (int axis = 0; axis >= 0 && !dataset->never_written;) {
@@ -166,7 +167,7 @@ static h5fast_status admit(h5fast_object *dataset, const int64_t *start, const i
   if (dataset->storage == H5FAST_STORAGE_VIRTUAL) {
     return h5fast_virtual_admit(dataset, creation, start, count, error);
   }
-  if (creation >= 0) H5FAST_TRY(h5fast_raw_storage_admit(dataset, creation, error));
+  if (creation >= 0) H5FAST_TRY(h5fast_raw_storage_admit(dataset, creation, start, count, error));
   return dataset->pipeline.count ? check_chunks(dataset, start, count, error) : H5FAST_OK;
 }
 
@@ -191,8 +192,8 @@ static h5fast_status read_box(h5fast_object *dataset, const int64_t *start, cons
   H5FAST_TRY(admit(dataset, start, count, error));
   H5FAST_TRY(h5fast_object_borrow_id(dataset, &id, error));
   int rank = dataset->rank;
-  hid_t type = dataset->type.widened ? H5Tcopy(h5fast_type_native_id(dataset->type.dtype))
-                                     : H5Dget_type(id);
+  hid_t type =
+      dataset->type.widened ? H5Tcopy(h5fast_type_native_id(dataset->type.dtype)) : H5Dget_type(id);
   hid_t stored = type < 0 ? H5I_INVALID_HID : H5Dget_space(id);
   hid_t memory = stored < 0 ? H5I_INVALID_HID : H5Screate_simple(rank, (const hsize_t *)room, NULL);
   h5fast_status status = H5FAST_OK;

@@ -3,12 +3,16 @@
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 struct h5fast_guests {
-  void *files;    /* a tree of h5fast_stamp */
+  void *files;    /* a tree of admission */
   void *verdicts; /* a tree of entry */
 };
+
+typedef struct {
+  const char *name, *path;
+  h5fast_stamp stamp;
+} admission;
 
 typedef struct {
   h5fast_verdict verdict;
@@ -17,8 +21,8 @@ typedef struct {
   const char *holder;
 } entry;
 
-static int compare_stamps(const void *a, const void *b) {
-  return memcmp(a, b, sizeof(h5fast_stamp));
+static int compare_admissions(const void *a, const void *b) {
+  return strcmp(((const admission *)a)->name, ((const admission *)b)->name);
 }
 
 static int compare_entries(const void *a, const void *b) {
@@ -27,35 +31,44 @@ static int compare_entries(const void *a, const void *b) {
   return order ? order : strcmp(left->holder, right->holder);
 }
 
-static bool stamp_path(const char *path, h5fast_stamp *stamp) {
-  struct stat status;
-  if (stat(path, &status) != 0) return false;
-  *stamp = (h5fast_stamp){status.st_dev, status.st_ino, status.st_size,
-                          status.st_mtim.tv_sec * INT64_C(1000000000) + status.st_mtim.tv_nsec};
-  return true;
-}
-
 static struct h5fast_guests *guests_of(h5fast_file *host) {
   if (!host->guests) host->guests = calloc(1, sizeof *host->guests);
   return host->guests;
 }
 
-h5fast_status h5fast_guest_admit(h5fast_file *host, const h5fast_file *guest, h5fast_error *error) {
-  struct h5fast_guests *guests = guests_of(host);
-  if (guests && tfind(&guest->source.stamp, &guests->files, compare_stamps)) return H5FAST_OK;
-  h5fast_stamp *stamp = guests ? malloc(sizeof *stamp) : NULL;
-  if (stamp) {
-    *stamp = guest->source.stamp;
-    if (tsearch(stamp, &guests->files, compare_stamps)) return H5FAST_OK;
+static admission *find_admission(const h5fast_file *host, const char *name) {
+  admission wanted = {.name = name};
+  admission **known =
+      host->guests ? tfind(&wanted, &host->guests->files, compare_admissions) : NULL;
+  return known ? *known : NULL;
+}
+
+h5fast_status h5fast_guest_admit(h5fast_file *host, const char *name, const h5fast_file *guest,
+                                 h5fast_error *error) {
+  admission *known = find_admission(host, name);
+  if (known) {
+    if (memcmp(&known->stamp, &guest->source.stamp, sizeof known->stamp) == 0) return H5FAST_OK;
+    return h5fast_fail(error, H5FAST_E_CHANGED, host->name, NULL,
+                       "its virtual source '%.160s' has changed; open the file again", guest->name);
   }
-  free(stamp);
+  size_t name_size = strlen(name) + 1;
+  admission *added =
+      guests_of(host) ? malloc(sizeof *added + name_size + strlen(guest->path) + 1) : NULL;
+  if (added) {
+    char *text = (char *)(added + 1);
+    *added =
+        (admission){strcpy(text, name), strcpy(text + name_size, guest->path), guest->source.stamp};
+    if (tsearch(added, &host->guests->files, compare_admissions)) return H5FAST_OK;
+  }
+  free(added);
   return h5fast_fail(error, H5FAST_E_MEMORY, host->name, NULL, "out of memory");
 }
 
-bool h5fast_guest_is_admitted(h5fast_file *host, const char *path) {
-  h5fast_stamp stamp;
-  return host && host->guests && stamp_path(path, &stamp) &&
-         tfind(&stamp, &host->guests->files, compare_stamps);
+const char *h5fast_guest_find(h5fast_file *host, const char *name, h5fast_stamp *stamp) {
+  const admission *known = find_admission(host, name);
+  if (!known) return NULL;
+  *stamp = known->stamp;
+  return known->path;
 }
 
 h5fast_verdict *h5fast_verdict_of(h5fast_file *host, const h5fast_object *dataset, size_t mapping,
@@ -63,7 +76,7 @@ h5fast_verdict *h5fast_verdict_of(h5fast_file *host, const h5fast_object *datase
   struct h5fast_guests *guests = guests_of(host);
   if (!guests) return NULL;
   entry wanted = {.key = {dataset->address, mapping, (uint64_t)block},
-                  .holder = dataset->file == host ? "" : dataset->file->path};
+                  .holder = dataset->file == host ? "" : dataset->file->alias};
   entry **known = tfind(&wanted, &guests->verdicts, compare_entries);
   if (known) return &(*known)->verdict;
 
@@ -77,18 +90,16 @@ h5fast_verdict *h5fast_verdict_of(h5fast_file *host, const h5fast_object *datase
 }
 
 bool h5fast_verdict_is_current(const h5fast_verdict *verdict) {
-  h5fast_stamp stamp;
-  return !verdict->path ||
-         (stamp_path(verdict->path, &stamp) && compare_stamps(&stamp, &verdict->stamp) == 0);
+  return !verdict->path || h5fast_stamp_matches(&verdict->stamp, verdict->path);
 }
 
 void h5fast_guests_free(h5fast_file *host) {
   struct h5fast_guests *guests = host->guests;
   if (!guests) return;
   while (guests->files) {
-    h5fast_stamp *stamp = *(h5fast_stamp **)guests->files;
-    tdelete(stamp, &guests->files, compare_stamps);
-    free(stamp);
+    admission *known = *(admission **)guests->files;
+    tdelete(known, &guests->files, compare_admissions);
+    free(known);
   }
   while (guests->verdicts) {
     entry *known = *(entry **)guests->verdicts;

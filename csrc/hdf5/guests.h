@@ -17,8 +17,9 @@ h5fast_status h5fast_other_file_open(h5fast_file *from, const char *object, h5fa
 /* The file whose virtual dataset is being vetted now, or NULL. */
 h5fast_file *h5fast_virtual_host(void);
 
-/* Lets libhdf5 open `guest` on behalf of `host`. */
-h5fast_status h5fast_guest_admit(h5fast_file *host, const h5fast_file *guest, h5fast_error *error);
+/* Lets libhdf5 open `guest` on behalf of `host`, when it asks for `name`. */
+h5fast_status h5fast_guest_admit(h5fast_file *host, const char *name, const h5fast_file *guest,
+                                 h5fast_error *error);
 
 /* What is known of one source of one virtual dataset. */
 typedef struct {

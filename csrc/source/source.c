@@ -24,6 +24,13 @@ static h5fast_stamp stamp_of(const struct stat *status) {
   return (h5fast_stamp){status->st_dev, status->st_ino, status->st_size, (int64_t)modified};
 }
 
+bool h5fast_stamp_matches(const h5fast_stamp *stamp, const char *path) {
+  struct stat status;
+  if (stat(path, &status)) return false;
+  h5fast_stamp now = stamp_of(&status);
+  return memcmp(&now, stamp, sizeof now) == 0;
+}
+
 static h5fast_status fail_system(const char *name, const char *object, const char *doing,
                                  h5fast_error *error) {
   return h5fast_fail(error, errno == ENOMEM ? H5FAST_E_MEMORY : H5FAST_E_IO, name, object,

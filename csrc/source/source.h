@@ -11,6 +11,9 @@ typedef struct {
   int64_t size, modified_ns;
 } h5fast_stamp;
 
+/* Whether `path` still leads to that file, unchanged. */
+bool h5fast_stamp_matches(const h5fast_stamp *stamp, const char *path);
+
 typedef struct {
   const char *name;     /* for messages; borrowed */
   uint64_t serial;      /* unique in the process */
@@ -45,6 +48,6 @@ h5fast_status h5fast_source_read(const h5fast_source *source, int64_t offset, si
 void h5fast_source_prefetch(const h5fast_source *source, int64_t offset, int64_t size);
 /* H5FAST_E_CHANGED if the descriptor's size or modification time differ from those at open. */
 H5FAST_PRIVATE h5fast_status h5fast_source_verify(const h5fast_source *source, const char *object,
-                                   h5fast_error *error);
+                                                  h5fast_error *error);
 
 #endif
