@@ -46,7 +46,8 @@ def race(job: Job) -> dict[str, Any]:
     row, case = _set_up(job)
     load = machine.OtherLoad()
     runner = _Race(job, row, case)
-    page_cache.make_warm(case.files)
+    if job.mode != "cold":
+        page_cache.make_warm(case.files)
     runner.warm_up()
     if job.rounds:
         runner.run()
@@ -54,7 +55,8 @@ def race(job: Job) -> dict[str, Any]:
         runner.round(runner.entrants)
     return {
         "contenders": runner.results(),
-        "skipped": runner.skipped(),
+        "skipped": runner.reasons,
+        "failed": runner.failed(),
         "file_bytes": sum(path.stat().st_size for path in case.files),
         "other_load": load.cpus(),
     }
@@ -116,22 +118,17 @@ class _Race:
                 raise RuntimeError(f"{spelling.contender} failed: {failure}")
 
     def run(self) -> None:
+        deadline = time.perf_counter() + self.job.seconds
         if self.job.mode != "cold":
             # A second try would be a long wait, and no warm-up explains a gap like this.
-            self._keep_best(self.first, within=2, plus=0.25)
-        self.round(self.entrants)
-        times = {s: self.samples[s][0] for s in self.entrants}
-        if self.job.mode != "cold":
-            times = {s: min(seconds, self.first[s]) for s, seconds in times.items()}
-        self._keep_best(times, within=1.5)
-
-        deadline = time.perf_counter() + self.job.seconds
-        for done in range(1, MOST_ROUNDS):
+            self._keep_best(self.first, within=2, plus=0.1)
+        for done in range(MOST_ROUNDS):
             if done >= self.job.rounds and time.perf_counter() > deadline:
                 break
-            self.round([s for s in self.entrants if done < 3 or self._worth_the_wait(s)])
-            if done == 2:
-                self._keep_best({s: min(self.samples[s]) for s in self.entrants}, within=CLOSE)
+            self.round([s for s in self.entrants if self._worth_the_wait(s)])
+            if done in (1, 2):
+                fastest = {s: min(self.samples[s]) for s in self.entrants}
+                self._keep_best(fastest, within=1.5 if done == 1 else CLOSE)
 
     def round(self, spellings: list[Spelling]) -> None:
         cold = self.job.mode == "cold"
@@ -140,8 +137,17 @@ class _Race:
             self.samples[spelling].append(seconds)
 
     def _worth_the_wait(self, spelling: Spelling) -> bool:
-        spent = sum(self.samples[spelling]) * self.case.calls
-        return spelling.contender in self.judged or spent < self.job.seconds / 10
+        """The time goes to the figures that a floor depends on. Long reads vary least."""
+        samples = self.samples[spelling]
+        if not samples:
+            return True
+        spent, least = sum(samples) * self.case.calls, len(samples) < 3
+        if spelling.contender in self.judged and spelling is self._best(spelling.contender):
+            return least or spent < self.job.seconds
+        return spent < self.job.seconds / (5 if least else 15)
+
+    def _best(self, contender: str) -> Spelling:
+        return min(self._of(contender), key=self._median)
 
     def _of(self, contender: str) -> list[Spelling]:
         return [s for s in self.entrants if s.contender == contender]
@@ -160,20 +166,17 @@ class _Race:
     def results(self) -> dict[str, Any]:
         results = {}
         for contender in dict.fromkeys(s.contender for s in self.entrants):
-            best = min(self._of(contender), key=self._median)
+            best = self._best(contender)
             results[contender] = {
                 "spelling": best.label,
                 "seconds": self.samples[best] if self.job.rounds else [],
                 "tried": {s.label: self._median(s) for s in self.first if s.contender == contender},
-                "failed": {
-                    s.label: w for s, w in self.failures.items() if s.contender == contender
-                },
             }
         return results
 
-    def skipped(self) -> dict[str, str]:
-        failed = {s.contender: why for s, why in self.failures.items() if not self._of(s.contender)}
-        return self.reasons | failed
+    def failed(self) -> dict[str, str]:
+        """The spellings that raised or gave a wrong result, and so were not timed."""
+        return {f"{s.contender} ({s.label})": why for s, why in self.failures.items()}
 
 
 def _turn(case: Case, spelling: Spelling, cold: bool, calls: int) -> float:

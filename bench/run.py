@@ -22,11 +22,11 @@ T = TypeVar("T")
 
 #: For each mode, the least rounds and the seconds to go on for.
 EFFORT = {
-    "warm": (7, 1.5),
-    "cold": (5, 1.0),
-    "one-thread": (5, 0.7),
+    "warm": (9, 2.0),
+    "cold": (5, 1.5),
+    "one-thread": (5, 1.5),
     "memory": (0, 0.0),
-    "large": (3, 0.0),
+    "large": (5, 3.0),
 }
 
 
@@ -107,6 +107,7 @@ def _measure(row: Row, job: Job, spellings: dict[str, str] | None) -> dict[str, 
         "baseline": row.baseline,
         "contenders": {},
         "skipped": {},
+        "failed": {},
         **_demands(row, job),
     }
     try:

@@ -23,7 +23,7 @@ unsigned lzf_decompress(const void *, unsigned, void *, unsigned);
 
 /* In the order of OPERATIONS in limit.py. */
 enum { COPY, F16_TO_F32, F64_TO_F32, F32_TO_F16, SWAP_F32, I16_TO_F32, GZIP, ZSTD, LZF };
-enum { MOST_BYTES = 256 * 1024, MOST_THREADS = 256, STEP = 512 };
+enum { MOST_BYTES = 256 * 1024, MOST_THREADS = 256, STEP = 512, AHEAD = 8 };
 
 typedef struct {
   int64_t file, offset, bytes; /* `bytes` is at most MOST_BYTES, unless it goes straight to `out` */
@@ -39,7 +39,7 @@ typedef struct {
   _Atomic int64_t next, produced;
 } job;
 
-/* Converts at most STEP elements, and returns the bytes written. */
+/* Converts a run of elements, and returns the bytes written. */
 static size_t convert(int64_t operation, const char *restrict in, size_t bytes, char *restrict out,
                       float scale) {
   size_t i = 0;
@@ -107,7 +107,13 @@ typedef struct {
 
 /* Returns the bytes produced. The caller finds any failure by their total. */
 static int64_t run_piece(const job *work, const piece *p, worker *w) {
-  if (work->mapping) return deliver(work, p, work->mapping + p->offset);
+  if (work->mapping) {
+    if (p + AHEAD < work->pieces + work->count)
+      for (int64_t line = 0; line < p[AHEAD].bytes; line += 64)
+        __builtin_prefetch(work->mapping + p[AHEAD].offset + line);
+    memcpy((void *)p->out, work->mapping + p->offset, p->bytes);
+    return p->bytes;
+  }
   if (p->file != w->file) {
     if (w->descriptor >= 0) close(w->descriptor);
     w->descriptor = open(work->paths[w->file = p->file], O_RDONLY);

@@ -9,9 +9,9 @@ from ..case import H5FAST, H5PY
 from . import figures
 from .figures import Record, Result
 
-WIDTH, LEFT, RIGHT, TOP, PITCH = 820, 262, 750, 96, 32
+WIDTH, LEFT, RIGHT, TOP, PITCH = 840, 270, 710, 96, 34
 _STYLE = """
-text { font-family: Helvetica, Arial, "Liberation Sans", sans-serif }
+text { font-family: Helvetica, Arial, "Liberation Sans", "DejaVu Sans", sans-serif }
 text { font-size: 13px; fill: #1f2328 }
 .title { font-size: 17px; font-weight: 600 }
 .value { font-weight: 600 }
@@ -65,7 +65,7 @@ def draw(record: Record) -> str | None:
         if rival != H5PY:
             bars.append((_gain(result, rival), y + 16, 8, _THEIRS, "small", f" {rival}"))
         for gain, top, height, colour, style, name in bars:
-            end = x(gain) if gain <= most or not name else x(most * 0.85)
+            end = x(gain)
             parts.append(_bar(LEFT, end, top, height, colour))
             if gain > most:
                 cut = f"M{end - 22} {top + height + 1}l7 -{height + 2}"

@@ -60,11 +60,10 @@ def _details(result: Result, verbose: bool) -> Iterator[str]:
         for label, seconds in found.get("tried", {}).items() if verbose else ():
             mark = "*" if label == found["spelling"] else " "
             yield f"{duration(seconds):>22} {mark} {contender}: {label}"
-        for label, why in found.get("failed", {}).items():
-            yield f"{'':15}left out {contender}, {label}: {why}"
+    for spelling, why in result["failed"].items():
+        yield f"{'':15}left out {spelling}: {why}"
     for contender, why in result["skipped"].items():
-        expected = why.startswith(("does not read", "takes no", "not installed"))
-        if verbose or not expected:
+        if verbose or contender == LIMIT:
             yield f"{'':15}skipped {contender}: {why}"
 
 

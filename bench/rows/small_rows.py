@@ -123,7 +123,7 @@ def by_index_array(mapped: bool, data: Data, threads: int) -> Case:
 def one_call_each(data: Data, threads: int) -> Case:
     path, indices, expected = _table(data)
     out, numbers = aligned_empty(expected.shape, expected.dtype), indices.tolist()
-    case = Case([path], lambda rows: identical(np.array(rows), expected), threads, [out], calls=3)
+    case = Case([path], lambda rows: identical(np.array(rows), expected), threads, [out])
 
     def add(contender: str, label: str, open_dataset: Callable[[ExitStack], Any]) -> None:
         @case.spelling(contender, label)
@@ -137,11 +137,7 @@ def one_call_each(data: Data, threads: int) -> Case:
     add(PYFIVE, "ds[i], which maps the file", lambda stack: peers.open_pyfive(stack, path)["x"])
     add(PYTABLES, "node[i]", lambda stack: peers.open_pytables(stack, path).root.x)
 
-    @case.spelling(HIDEFIX, "ds[i,]")
-    def _(stack: ExitStack) -> Read:
-        dataset = peers.open_hidefix(path)
-        return lambda: [dataset[i,] for i in numbers]
-
+    case.unable[HIDEFIX] = "takes as long for one contiguous row as for them all"
     limit.Limit(case, data).add("pread, one thread", _pieces(path, indices, out), threads=1)
     return case
 

@@ -54,9 +54,10 @@ def test_the_fastest_right_spelling_stands_for_its_contender(monkeypatch, tmp_pa
         (H5PY, "wrong", takes(1, np.zeros_like)),
         (H5PY, "quick", takes(3)),
     ]
-    found = race(monkeypatch, tmp_path, spellings)["contenders"][H5PY]
+    outcome = race(monkeypatch, tmp_path, spellings)
+    found = outcome["contenders"][H5PY]
     assert (found["spelling"], found["seconds"]) == ("quick", [3, 3, 3])
-    assert list(found["failed"]) == ["wrong"]
+    assert list(outcome["failed"]) == ["h5py (wrong)"]
 
 
 def test_a_file_that_stays_cached_is_not_called_cold(monkeypatch, tmp_path):
