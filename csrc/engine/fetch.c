@@ -1,0 +1,153 @@
+#include "engine/fetch.h"
+
+#include "engine/scatter.h"
+
+enum {
+  READ_NS = 400,          /* a pread from the page cache, before it copies */
+  BYTES_PER_NS = 8,       /* copying */
+  WIDEST_GAP_BYTES = 2048 /* reading through a wider one costs more than another pread */
+};
+
+typedef struct {
+  const h5fast_object *dataset;
+  int64_t offset;
+  const h5fast_converter *converter;
+  h5fast_workspace **workspace;
+  h5fast_error *error;
+} fetch;
+
+/* The elements [low, low + length) hold everything that some axes select. */
+typedef struct {
+  int64_t low, length;
+  bool sparse; /* cheaper to read in parts */
+} span;
+
+h5fast_status h5fast_fail_overflow(const h5fast_object *dataset, const h5fast_converter *converter,
+                                   h5fast_error *error) {
+  return H5FAST_OBJECT_FAIL(error, H5FAST_E_DTYPE, dataset,
+                            "one of its %s values does not fit %s; read it as a wider type, or "
+                            "saturate with casting=\"unsafe\"",
+                            h5fast_dtype_text(converter->conversion.from),
+                            h5fast_dtype_text(converter->conversion.to));
+}
+
+h5fast_status h5fast_fail_memory(const h5fast_object *dataset, h5fast_error *error) {
+  return H5FAST_OBJECT_FAIL(error, H5FAST_E_MEMORY, dataset, "out of memory while reading it");
+}
+
+static span span_of(const h5fast_box_axis *axes, int rank, int64_t gap) {
+  span whole = {0, 1, false};
+  for (const h5fast_box_axis *axis = axes + rank; axis-- > axes;) {
+    int64_t least = 0, most = axis->count - 1;
+    if (axis->indices) {
+      least = most = axis->indices[0];
+      for (int64_t i = 1; i < axis->count; i++) {
+        least = H5FAST_MIN(least, axis->indices[i]);
+        most = H5FAST_MAX(most, axis->indices[i]);
+      }
+    }
+    int64_t length = (most - least) * axis->step + whole.length;
+    whole.sparse |= length > h5fast_size_multiply(axis->count, whole.length + gap);
+    whole.low += (axis->indices ? least - axis->origin : 0) * axis->step;
+    whole.length = length;
+  }
+  return whole;
+}
+
+static h5fast_status read_elements(const fetch *from, int64_t first, int64_t count, void *to) {
+  int64_t size = from->converter->from_size;
+  return h5fast_source_read(&from->dataset->file->source, from->offset + first * size,
+                            (size_t)(count * size), to, from->dataset->name, from->error);
+}
+
+/* Reads the elements [low, high) in one call, and scatters what the axes take of them. */
+static h5fast_status read_through_block(const fetch *from, const h5fast_box_axis *axes, int rank,
+                                        int64_t first, char *to, int64_t low, int64_t high) {
+  if (!h5fast_workspace_acquire(from->workspace)) {
+    return h5fast_fail_memory(from->dataset, from->error);
+  }
+  h5fast_block block = {from->converter, (*from->workspace)->block, 0};
+  H5FAST_TRY(read_elements(from, low, high - low, (*from->workspace)->block));
+  if (h5fast_scatter(&block, axes, rank, first - low, to)) return H5FAST_OK;
+  return h5fast_fail_overflow(from->dataset, from->converter, from->error);
+}
+
+/* How many items from `start` on lie close enough together to be read at once. */
+static int64_t count_neighbours(const h5fast_box_axis *axis, int64_t start, int64_t item_length,
+                                int64_t gap, int64_t room) {
+  if (!axis->indices) {
+    if (axis->step > item_length + gap) return 1;
+    return H5FAST_MIN(axis->count - start, (room - item_length) / axis->step + 1);
+  }
+  const int64_t *indices = axis->indices + start;
+  int64_t count = 1;
+  for (; start + count < axis->count; count++) {
+    int64_t advance = (indices[count] - indices[count - 1]) * axis->step;
+    if (advance < 0 || advance > item_length + gap) break;
+    if ((indices[count] - indices[0]) * axis->step > room - item_length) break;
+  }
+  return count;
+}
+
+static h5fast_status read_axes(const fetch *from, h5fast_box_axis *axes, int rank, int64_t first,
+                               char *to) {
+  const h5fast_converter *converter = from->converter;
+  bool ends_in_copy = converter->copies && h5fast_axis_is_run(axes + rank - 1, converter->to_size);
+  if (rank == 1 && ends_in_copy) return read_elements(from, first, axes->count, to);
+
+  int64_t gap = WIDEST_GAP_BYTES / converter->from_size;
+  int64_t room = H5FAST_BLOCK_BYTES / converter->from_size;
+  span item = span_of(axes + 1, rank - 1, gap);
+  bool copies_long_runs = ends_in_copy && axes[rank - 1].count > 2 * gap;
+  bool one_by_one = rank > 1 && (item.sparse || item.length > room || copies_long_runs);
+
+  const h5fast_box_axis whole = axes[0];
+  h5fast_status status = H5FAST_OK;
+  for (int64_t i = 0, count; i < whole.count && status == H5FAST_OK; i += count) {
+    count = one_by_one ? 1 : count_neighbours(&whole, i, item.length, gap, room);
+    int64_t item_first = first + h5fast_item_source(&whole, i);
+    if (count == 1 && rank > 1 && (one_by_one || (rank == 2 && ends_in_copy))) {
+      status = read_axes(from, axes + 1, rank - 1, item_first, to + h5fast_item_target(&whole, i));
+      continue;
+    }
+    int64_t high = first + h5fast_item_source(&whole, i + count - 1) + item.low + item.length;
+    int64_t group_first = first;
+    char *group_to = to;
+    h5fast_axis_narrow(axes, i, count, &group_first, &group_to);
+    status = read_through_block(from, axes, rank, group_first, group_to, item_first + item.low, high);
+    axes[0] = whole;
+  }
+  return status;
+}
+
+h5fast_status h5fast_fetch(const h5fast_object *dataset, int64_t offset, const h5fast_box *box,
+                           const h5fast_converter *converter, h5fast_workspace **workspace,
+                           h5fast_error *error) {
+  const uint8_t *bytes = dataset->file->source.bytes;
+  if (bytes) {
+    h5fast_block block = {converter, bytes + offset, 0};
+    if (h5fast_scatter(&block, box->axes, box->rank, box->first, box->to)) return H5FAST_OK;
+    return h5fast_fail_overflow(dataset, converter, error);
+  }
+  h5fast_box_axis axes[H5FAST_MAX_NDIM];
+  axes[0] = box->axes[0];
+  for (int i = 1; i < box->rank; i++) axes[i] = box->axes[i];
+  fetch from = {dataset, offset, converter, workspace, error};
+  return read_axes(&from, axes, box->rank, box->first, box->to);
+}
+
+int64_t h5fast_fetch_cost(const h5fast_box *box, const h5fast_converter *converter,
+                          bool by_descriptor) {
+  const h5fast_box_axis *axis = &box->axes[box->rank - 1];
+  int64_t runs = h5fast_box_elements(box);
+  int64_t cost = runs / BYTES_PER_NS * H5FAST_MAX(converter->from_size, converter->to_size);
+  if (!axis->indices && axis->step <= 1) {
+    if (axis->stride != converter->to_size) cost += runs;
+    runs /= axis->count;
+    if (box->rank > 1) axis--;
+  }
+  int64_t most = by_descriptor ? READ_NS : 16;
+  int64_t skipping = h5fast_size_multiply(axis->step, converter->from_size) / BYTES_PER_NS + 1;
+  int64_t each = axis->indices || runs == 1 ? most : H5FAST_MIN(most, skipping);
+  return h5fast_size_add(cost, h5fast_size_multiply(runs, each));
+}

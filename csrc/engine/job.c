@@ -1,0 +1,317 @@
+#include "engine/job.h"
+
+#include <inttypes.h>
+
+#include "engine/fetch.h"
+#include "engine/sort.h"
+#include "hdf5/chunks.h"
+#include "hdf5/general.h"
+
+enum {
+  /* libhdf5 holds the lock for one slab. A virtual dataset's are larger, since each may decode
+   * chunks that the next needs again. */
+  SLAB_BYTES = 1 << 20,
+  VIRTUAL_SLAB_BYTES = 8 << 20,
+  SPARSE_SLAB_BYTES = 64 << 10,
+  /* In file order, neighbours share a pread and storage sees one sweep. */
+  FEWEST_WORTH_SORTING = 16
+};
+
+h5fast_status h5fast_check_limit(const h5fast_object *dataset, int64_t needed,
+                                 h5fast_error *error) {
+  int64_t limit = dataset->file->options.max_bytes;
+  if (needed <= limit && needed < INT64_MAX) return H5FAST_OK;
+  return H5FAST_OBJECT_FAIL(error, H5FAST_E_LIMIT, dataset,
+                            "the read needs %" PRId64 " bytes, scratch included, and max_bytes is "
+                            "%" PRId64 "; read less, or raise it if you trust the file",
+                            needed, limit);
+}
+
+static h5fast_status check_types(h5fast_job *job, const h5fast_conversion *conversion,
+                                 h5fast_error *error) {
+  const h5fast_object *dataset = job->dataset;
+  if (dataset->kind != H5FAST_DATASET || dataset->type.dtype == H5FAST_OTHER) {
+    return H5FAST_OBJECT_FAIL(error, H5FAST_E_DTYPE, dataset, "it is not a dataset of numbers");
+  }
+  if (dataset->rank < 0) {
+    return H5FAST_OBJECT_FAIL(error, H5FAST_E_SHAPE, dataset, "it has no shape and no data");
+  }
+  if (h5fast_dtype_bytes(conversion->from) != h5fast_dtype_bytes(dataset->type.dtype) ||
+      !h5fast_converter_init(&job->converter, conversion)) {
+    return H5FAST_OBJECT_FAIL(error, H5FAST_E_DTYPE, dataset, "cannot read its %s as %s%s",
+                              h5fast_dtype_text(dataset->type.dtype),
+                              h5fast_dtype_text(conversion->to),
+                              conversion->has_scale || conversion->has_bias ? ", scaled" : "");
+  }
+  return h5fast_dataset_check_sound(dataset, error);
+}
+
+static bool is_within(const h5fast_axis *axis, int64_t length) {
+  if (axis->count <= 0) return axis->count == 0;
+  if (axis->indices) {
+    bool outside = false;
+    for (int64_t i = 0; i < axis->count; i++) {
+      outside |= (uint64_t)axis->indices[i] >= (uint64_t)length;
+    }
+    return !outside;
+  }
+  int64_t last = h5fast_size_add(h5fast_size_multiply(axis->step, axis->count - 1), axis->start);
+  return (axis->step || axis->count == 1) && axis->start >= 0 && axis->start < length &&
+         last >= 0 && last < length;
+}
+
+static h5fast_status make_lanes(h5fast_job *job, const h5fast_axis *axes, h5fast_error *error) {
+  const h5fast_object *dataset = job->dataset;
+  job->bytes = job->converter.to_size;
+  for (int i = 0; i < job->lane_count; i++) {
+    const h5fast_axis *axis = &axes[i];
+    int64_t length =
+        job->flat ? h5fast_size_of_shape(dataset->rank, dataset->shape, 1) : dataset->shape[i];
+    if (!is_within(axis, length) || (job->flat && (!axis->indices || length == INT64_MAX))) {
+      return H5FAST_OBJECT_FAIL(error, H5FAST_E_RANGE, dataset,
+                                "the selection reaches outside axis %d, whose length is %" PRId64,
+                                i, length);
+    }
+    h5fast_lane *lane = &job->lanes[i];
+    *lane = (h5fast_lane){.start = axis->indices ? 0 : axis->start,
+                          .step = axis->indices || axis->count <= 1 ? 1 : axis->step,
+                          .count = axis->count,
+                          .stride = axis->stride,
+                          .indices = axis->indices,
+                          .parts = 1};
+    job->bytes = h5fast_size_multiply(job->bytes, axis->count);
+  }
+  if (job->bytes == INT64_MAX) return h5fast_check_limit(dataset, job->bytes, error);
+  for (h5fast_lane *lane = job->lanes; job->bytes && lane < job->lanes + job->lane_count; lane++) {
+    if (lane->step > 0) continue;
+    lane->start += (lane->count - 1) * lane->step;
+    job->destination += (lane->count - 1) * lane->stride;
+    lane->step = -lane->step;
+    lane->stride = -lane->stride;
+  }
+  return H5FAST_OK;
+}
+
+/* Slabs of whole rows where those fit. Around a sparse selection most of a slab is waste. */
+static const int64_t *make_slab(const h5fast_job *job, h5fast_arena *arena) {
+  const h5fast_object *dataset = job->dataset;
+  int64_t *slab = h5fast_arena_take(arena, dataset->rank, sizeof *slab);
+  int64_t bytes = dataset->storage == H5FAST_STORAGE_VIRTUAL ? VIRTUAL_SLAB_BYTES : SLAB_BYTES;
+  if (job->lane_count && (job->lanes[0].indices || job->lanes[0].step > 16)) {
+    bytes = SPARSE_SLAB_BYTES;
+  }
+  bytes = H5FAST_MIN(bytes, dataset->file->options.max_bytes / 8);
+  int64_t room = H5FAST_MAX(bytes / job->converter.from_size, 1);
+  for (int axis = dataset->rank - 1; slab && axis >= 0; axis--) {
+    slab[axis] = H5FAST_MIN(dataset->shape[axis], room);
+    bool takes_one = !job->flat && job->lanes[axis].count == 1;
+    if (!takes_one) room /= slab[axis];
+  }
+  return slab;
+}
+
+static int64_t tiles_along(const h5fast_job *job, int axis) {
+  return (job->dataset->shape[axis] - 1) / job->tile[axis] + 1;
+}
+
+static int64_t count_tiles(const h5fast_job *job) {
+  int64_t tiles = 1;
+  for (int axis = 0; axis < job->dataset->rank; axis++) {
+    tiles = h5fast_size_multiply(tiles, tiles_along(job, axis));
+  }
+  return tiles;
+}
+
+/* Renumbers flat positions to count through the tiles one after another, which makes them indices
+ * into one long tiled axis. */
+static h5fast_status lay_tiles_in_line(h5fast_job *job, h5fast_arena *arena, h5fast_error *error) {
+  const h5fast_object *dataset = job->dataset;
+  h5fast_lane *lane = job->lanes;
+  lane->tile = h5fast_size_of_shape(dataset->rank, job->tile, 1);
+  if (h5fast_size_multiply(count_tiles(job), lane->tile) == INT64_MAX) {
+    return h5fast_check_limit(dataset, INT64_MAX, error);
+  }
+  int64_t *positions = h5fast_arena_take(arena, lane->count, sizeof *positions);
+  if (!positions) return h5fast_fail_memory(dataset, error);
+  int64_t weights[H5FAST_MAX_NDIM];
+  int64_t weight = lane->tile;
+  for (int axis = dataset->rank - 1; axis >= 0; weight *= tiles_along(job, axis--)) {
+    weights[axis] = weight;
+  }
+  for (int64_t i = 0; i < lane->count; i++) {
+    int64_t rest = lane->indices[i], position = 0, pitch = 1;
+    for (int axis = dataset->rank - 1; axis >= 0; pitch *= job->tile[axis--]) {
+      int64_t at = rest % dataset->shape[axis];
+      rest /= dataset->shape[axis];
+      position += at / job->tile[axis] * weights[axis] + at % job->tile[axis] * pitch;
+    }
+    positions[i] = position;
+  }
+  lane->indices = positions;
+  return H5FAST_OK;
+}
+
+static h5fast_status sort_lane(const h5fast_job *job, h5fast_lane *lane, h5fast_arena *arena,
+                               int64_t *allocated, h5fast_error *error) {
+  int64_t largest = lane->indices[0];
+  bool ascends = true;
+  for (int64_t i = 1; i < lane->count; i++) {
+    ascends &= lane->indices[i] >= lane->indices[i - 1];
+    largest = H5FAST_MAX(largest, lane->indices[i]);
+  }
+  if (ascends) return H5FAST_OK;
+  int64_t needed = h5fast_size_add(*allocated, lane->count * H5FAST_SORT_BYTES_PER_KEY);
+  if (!lane->tile && needed > job->dataset->file->options.max_bytes) return H5FAST_OK;
+  H5FAST_TRY(h5fast_check_limit(job->dataset, needed, error));
+  *allocated = needed;
+  if (h5fast_sort(arena, lane->indices, lane->count, largest, &lane->indices, &lane->order)) {
+    return H5FAST_OK;
+  }
+  return h5fast_fail_memory(job->dataset, error);
+}
+
+/* Counts the parts of sorted indices, and notes where each begins if `breaks` is set. */
+static int64_t find_breaks(const h5fast_lane *lane, int64_t *breaks) {
+  int64_t parts = 0, tile_end = 0;
+  for (int64_t i = 0; i < lane->count; i++) {
+    if (lane->indices[i] < tile_end) continue;
+    tile_end = h5fast_size_add(lane->indices[i] / lane->tile * lane->tile, lane->tile);
+    if (breaks) breaks[parts] = i;
+    parts++;
+  }
+  if (breaks) breaks[parts] = lane->count;
+  return parts;
+}
+
+static bool divide_lane(h5fast_lane *lane, h5fast_arena *arena) {
+  if (!lane->indices) {
+    int64_t last = lane->start + (lane->count - 1) * lane->step;
+    lane->parts =
+        lane->step >= lane->tile ? lane->count : last / lane->tile - lane->start / lane->tile + 1;
+    return true;
+  }
+  lane->parts = find_breaks(lane, NULL);
+  int64_t *breaks = h5fast_arena_take(arena, lane->parts + 1, sizeof *breaks);
+  if (breaks) find_breaks(lane, breaks);
+  return (lane->breaks = breaks);
+}
+
+h5fast_status h5fast_job_prepare(h5fast_job *job, const h5fast_request *request,
+                                 h5fast_arena *arena, int64_t *allocated, h5fast_error *error) {
+  h5fast_object *dataset = job->dataset = request->dataset;
+  H5FAST_TRY(check_types(job, &request->conversion, error));
+  bool is_chunked = dataset->storage == H5FAST_STORAGE_CHUNKED;
+  job->destination = request->destination;
+  job->general = dataset->slow_reason || (is_chunked && !h5fast_chunks_can_be_located());
+  job->flat = request->flat;
+  job->tile = NULL;
+  job->lane_count = job->flat ? 1 : dataset->rank;
+  job->lanes = h5fast_arena_take(arena, job->lane_count, sizeof *job->lanes);
+  if (!job->lanes) return h5fast_fail_memory(dataset, error);
+  H5FAST_TRY(make_lanes(job, request->axes, error));
+  if (!(job->pieces = job->bytes > 0)) return H5FAST_OK;
+
+  if (job->general || is_chunked) {
+    bool by_slab = job->general && dataset->pipeline.count == 0;
+    job->tile = by_slab ? make_slab(job, arena) : dataset->chunk_shape;
+    if (!job->tile) return h5fast_fail_memory(dataset, error);
+    job->numbered = count_tiles(job) < INT64_MAX;
+    if (job->flat) H5FAST_TRY(lay_tiles_in_line(job, arena, error));
+  }
+  bool by_descriptor = !dataset->file->source.bytes;
+  for (int axis = 0; axis < job->lane_count; axis++) {
+    h5fast_lane *lane = &job->lanes[axis];
+    if (job->tile && !job->flat) lane->tile = job->tile[axis];
+    if (lane->indices && (lane->tile || (by_descriptor && lane->count >= FEWEST_WORTH_SORTING))) {
+      H5FAST_TRY(sort_lane(job, lane, arena, allocated, error));
+    }
+    if (lane->tile && !divide_lane(lane, arena)) return h5fast_fail_memory(dataset, error);
+    job->pieces *= lane->parts;
+  }
+  return H5FAST_OK;
+}
+
+static int64_t position_of(const h5fast_lane *lane, int64_t item) {
+  return lane->indices ? lane->indices[item] : lane->start + item * lane->step;
+}
+
+/* The first item of a part, or the count for the part after the last. */
+static int64_t part_start(const h5fast_lane *lane, int64_t part) {
+  if (part == 0) return 0;
+  if (part == lane->parts) return lane->count;
+  if (lane->indices) return lane->breaks[part];
+  if (lane->step >= lane->tile) return part;
+  int64_t tile_start = (lane->start / lane->tile + part) * lane->tile;
+  return (tile_start - lane->start - 1) / lane->step + 1;
+}
+
+static void place_tile(const h5fast_job *job, int axis, int64_t index, h5fast_piece *piece) {
+  piece->origin[axis] = index * job->tile[axis];
+  piece->room[axis] = job->tile[axis];
+  piece->extent[axis] = H5FAST_MIN(job->tile[axis], job->dataset->shape[axis] - piece->origin[axis]);
+}
+
+/* Sets an axis of the box to some items of its lane. The block begins at `origin` on this axis, and
+ * has `pitch` elements from one position to the next. */
+static void take_items(const h5fast_lane *lane, int64_t start, int64_t count, int64_t origin,
+                       int64_t pitch, h5fast_box *box, h5fast_box_axis *axis) {
+  *axis = (h5fast_box_axis){lane->count, 0, lane->stride, lane->indices, lane->order, origin};
+  h5fast_axis_narrow(axis, start, count, &box->first, &box->to);
+  axis->step = count == 1 ? pitch : pitch * lane->step;
+  if (!axis->indices) box->first += (position_of(lane, start) - origin) * pitch;
+}
+
+static void cut_tiled_piece(const h5fast_job *job, int64_t ordinal, h5fast_piece *piece) {
+  /* libhdf5 can read part of a slab, where a filtered chunk is all or nothing. */
+  bool trims = job->general && !job->flat && job->dataset->pipeline.count == 0;
+  int64_t pitch = 1, weight = 1;
+  piece->number = 0;
+  piece->whole = true;
+  for (int axis = job->lane_count - 1; axis >= 0; axis--) {
+    const h5fast_lane *lane = &job->lanes[axis];
+    int64_t part = ordinal % lane->parts;
+    ordinal /= lane->parts;
+    int64_t start = part_start(lane, part), count = part_start(lane, part + 1) - start;
+    int64_t index = position_of(lane, start) / lane->tile;
+    if (job->flat) {
+      piece->number = index;
+      piece->whole = false;
+      take_items(lane, start, count, index * lane->tile, 1, &piece->box, piece->box.axes);
+      for (int i = job->dataset->rank - 1; i >= 0; index /= tiles_along(job, i--)) {
+        place_tile(job, i, index % tiles_along(job, i), piece);
+      }
+      return;
+    }
+    place_tile(job, axis, index, piece);
+    piece->whole &= count == piece->extent[axis] && (!lane->indices || count == 1);
+    if (job->numbered) {
+      piece->number += index * weight;
+      weight *= tiles_along(job, axis);
+    }
+    if (trims) {
+      piece->origin[axis] = position_of(lane, start);
+      piece->extent[axis] = position_of(lane, start + count - 1) - piece->origin[axis] + 1;
+      piece->room[axis] = piece->extent[axis];
+    }
+    take_items(lane, start, count, piece->origin[axis], pitch, &piece->box, &piece->box.axes[axis]);
+    pitch *= piece->room[axis];
+  }
+}
+
+void h5fast_job_piece(const h5fast_job *job, int64_t ordinal, h5fast_piece *piece) {
+  h5fast_box *box = &piece->box;
+  box->rank = job->lane_count;
+  box->first = 0;
+  box->to = job->destination;
+  if (job->tile) {
+    cut_tiled_piece(job, ordinal, piece);
+  } else {
+    /* Unwritten data may have any size, and all its elements are the one fill value. */
+    int64_t pitch = job->dataset->storage != H5FAST_STORAGE_UNWRITTEN;
+    for (int axis = job->lane_count - 1; axis >= 0; axis--) {
+      take_items(&job->lanes[axis], 0, job->lanes[axis].count, 0, pitch, box, &box->axes[axis]);
+      if (axis) pitch *= job->dataset->shape[axis];
+    }
+  }
+  h5fast_box_simplify(box, job->converter.to_size);
+}

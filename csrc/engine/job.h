@@ -1,0 +1,49 @@
+/* A job is a request, checked and cut into pieces: one for each tile of the dataset that it
+ * touches. Tiles are chunks, or slabs on the general path; contiguous data is a single piece. */
+#ifndef H5FAST_JOB_H
+#define H5FAST_JOB_H
+
+#include "engine/arena.h"
+#include "engine/box.h"
+#include "engine/engine.h"
+
+/* One axis of a request, turned to run forward through the file. */
+typedef struct {
+  int64_t start, step, count, stride;
+  const int64_t *indices, *order; /* as in a box; sorted wherever there are tiles */
+  int64_t tile;                   /* elements in one; 0 if there are none */
+  int64_t parts;                  /* tiles touched */
+  const int64_t *breaks;          /* with indices: the item at which each part begins */
+} h5fast_lane;
+
+typedef struct {
+  h5fast_object *dataset;
+  h5fast_converter converter;
+  char *destination;
+  int64_t bytes; /* of the destination */
+  int64_t pieces;
+  bool general; /* libhdf5 reads its tiles */
+  bool flat;
+  bool numbered;       /* its tiles are few enough to have numbers */
+  const int64_t *tile; /* their shape, or NULL */
+  int lane_count;
+  h5fast_lane *lanes;
+} h5fast_job;
+
+typedef struct {
+  h5fast_box box; /* simplified; it counts elements of `room` */
+  int64_t number; /* of the tile, in C order */
+  bool whole;     /* it takes all of the tile that lies within the dataset */
+  /* With tiles: the part of the dataset to fetch, and the shape of the block that it begins. */
+  int64_t origin[H5FAST_MAX_NDIM], extent[H5FAST_MAX_NDIM], room[H5FAST_MAX_NDIM];
+} h5fast_piece;
+
+/* `*allocated` grows by what the job needs in proportion to its indices. */
+h5fast_status h5fast_job_prepare(h5fast_job *job, const h5fast_request *request,
+                                 h5fast_arena *arena, int64_t *allocated, h5fast_error *error);
+void h5fast_job_piece(const h5fast_job *job, int64_t ordinal, h5fast_piece *piece);
+
+/* H5FAST_E_LIMIT if that many bytes are more than the file's max_bytes. */
+H5FAST_PRIVATE h5fast_status h5fast_check_limit(const h5fast_object *dataset, int64_t needed, h5fast_error *error);
+
+#endif

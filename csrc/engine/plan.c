@@ -1,0 +1,300 @@
+/* From requests to tasks: check everything, find each piece's bytes, and deal them out. */
+#include <string.h>
+
+#include "base/machine.h"
+#include "engine/fetch.h"
+#include "engine/round.h"
+#include "engine/sort.h"
+#include "hdf5/library.h"
+
+enum {
+  /* Slices are long enough to be cheap, and short enough to even out the threads' shares. */
+  SHORTEST_SLICE_NS = 12000,
+  LONGEST_SLICE_NS = 250000,
+  SLICES_PER_THREAD = 8,
+  FEW_TASKS = 16,
+  /* Past this the destination will not stay in the caches, so stores may as well bypass them. */
+  STREAMING_BYTES = 24 << 20
+};
+
+typedef struct {
+  h5fast_arena arena;
+  h5fast_round round;
+  int capacity; /* of round.tasks */
+  int64_t allocated;
+  bool locked; /* held from one chunk's lookup to the next */
+  h5fast_error *error;
+} plan;
+
+static void unlock(plan *run) {
+  if (run->locked) h5fast_unlock();
+  run->locked = false;
+}
+
+static h5fast_status add_task(plan *run, const h5fast_task *task, int64_t cost_ns,
+                              int64_t scratch_bytes) {
+  h5fast_round *round = &run->round;
+  if (round->count == run->capacity) {
+    int capacity = run->capacity ? H5FAST_ROUND_TASKS : FEW_TASKS;
+    h5fast_task *tasks = h5fast_arena_take(&run->arena, capacity, sizeof *tasks);
+    if (!tasks) {
+      h5fast_cached_release(task->cached);
+      return h5fast_fail_memory(task->piece.job->dataset, run->error);
+    }
+    if (round->count) memcpy(tasks, round->tasks, (size_t)round->count * sizeof *tasks);
+    round->tasks = tasks;
+    run->capacity = capacity;
+  }
+  round->tasks[round->count++] = *task;
+  round->cost_ns = h5fast_size_add(round->cost_ns, cost_ns);
+  round->scratch_bytes = H5FAST_MAX(round->scratch_bytes, scratch_bytes);
+  if (round->count < H5FAST_ROUND_TASKS) return H5FAST_OK;
+  unlock(run);
+  return h5fast_round_run(round);
+}
+
+static h5fast_status run_here(plan *run, const h5fast_task *task, h5fast_piece *piece) {
+  unlock(run);
+  h5fast_status status = h5fast_round_run_here(&run->round, task, piece);
+  h5fast_cached_release(task->cached);
+  return status;
+}
+
+/* For a task that threads can share: nothing in it is decoded. */
+static h5fast_status add_in_slices(plan *run, h5fast_task *task, h5fast_piece *piece) {
+  const h5fast_job *job = task->piece.job;
+  bool by_descriptor = task->kind == H5FAST_TASK_FETCH && !job->dataset->file->source.bytes;
+  int64_t cost = h5fast_fetch_cost(&piece->box, &job->converter, by_descriptor);
+  if (cost < 2 * SHORTEST_SLICE_NS && job->pieces == 1 && job->bytes == run->round.total) {
+    return run_here(run, task, piece);
+  }
+  /* A job that is a small part of the plan is spread over the threads by its fellows. */
+  int64_t wanted = 1;
+  if (run->round.threads > 1 && cost >= 2 * SHORTEST_SLICE_NS) {
+    int64_t bytes = h5fast_box_elements(&piece->box) * job->converter.to_size;
+    int64_t share = run->round.total / (run->round.threads * SLICES_PER_THREAD) + 1;
+    wanted = H5FAST_MIN(cost / SHORTEST_SLICE_NS, bytes / share + 1);
+  }
+  wanted = H5FAST_MAX(wanted, cost / LONGEST_SLICE_NS);
+  if (!task->other_count && !task->cached) task->slices = h5fast_box_count_slices(&piece->box, wanted);
+  for (; task->slice < task->slices; task->slice++) {
+    H5FAST_TRY(add_task(run, task, cost / task->slices, 0));
+  }
+  return H5FAST_OK;
+}
+
+static h5fast_status reserve_scratch(plan *run, const h5fast_object *dataset, int64_t bytes) {
+  run->round.spare_bytes = dataset->file->options.max_bytes - run->allocated;
+  return h5fast_check_limit(dataset, h5fast_size_add(run->allocated, bytes), run->error);
+}
+
+static h5fast_status add_tile(plan *run, h5fast_task *task, h5fast_piece *piece) {
+  const h5fast_job *job = task->piece.job;
+  h5fast_object *dataset = job->dataset;
+  bool is_filtered = dataset->pipeline.count > 0;
+  int64_t tile_bytes = h5fast_size_of_shape(dataset->rank, piece->room, job->converter.from_size);
+  task->keep = is_filtered && !piece->whole && job->numbered &&
+               dataset->file->options.rdcc_nbytes >= 0 && h5fast_cache_accepts((size_t)tile_bytes);
+  h5fast_cache_key key = h5fast_chunk_key(dataset, piece->number);
+  if (task->keep && (task->cached = h5fast_cache_find(&key))) {
+    task->kind = H5FAST_TASK_CACHED;
+    return add_in_slices(run, task, piece);
+  }
+  if (job->general) {
+    task->kind = H5FAST_TASK_GENERAL;
+    H5FAST_TRY(reserve_scratch(run, dataset, h5fast_size_multiply(tile_bytes, 1 + is_filtered)));
+    return run_here(run, task, piece);
+  }
+
+  if (!run->locked) h5fast_lock();
+  run->locked = true;
+  h5fast_share_lock();
+  H5FAST_TRY(h5fast_chunk_locate(dataset, piece->origin, &task->chunk, run->error));
+  if (task->chunk.size == 0 || !is_filtered) {
+    task->kind = task->chunk.size ? H5FAST_TASK_FETCH : H5FAST_TASK_FILL;
+    return add_in_slices(run, task, piece);
+  }
+  task->kind = H5FAST_TASK_DECODE;
+  int64_t scratch = h5fast_size_add(h5fast_decoder_need(&dataset->pipeline), task->chunk.size);
+  H5FAST_TRY(reserve_scratch(run, dataset, scratch));
+  /* Decoders run at about a byte a nanosecond. */
+  return add_task(run, task, h5fast_size_add(tile_bytes, 1000), scratch);
+}
+
+/* Adds pieces that all lie in one tile. */
+static h5fast_status add_pieces(plan *run, const h5fast_piece_name *names, int64_t count) {
+  const h5fast_job *job = names->job;
+  h5fast_task task = {.piece = *names, .others = names + 1, .other_count = count - 1, .slices = 1};
+  h5fast_piece piece;
+  h5fast_job_piece(job, names->ordinal, &piece);
+  if (job->tile) return add_tile(run, &task, &piece);
+  bool is_written = job->dataset->storage == H5FAST_STORAGE_CONTIGUOUS;
+  task.kind = is_written ? H5FAST_TASK_FETCH : H5FAST_TASK_FILL;
+  task.chunk.offset = job->dataset->offset;
+  return add_in_slices(run, &task, &piece);
+}
+
+static h5fast_status add_job(plan *run, const h5fast_job *job) {
+  for (int64_t ordinal = 0; ordinal < job->pieces; ordinal++) {
+    H5FAST_TRY(add_pieces(run, &(h5fast_piece_name){job, ordinal}, 1));
+  }
+  return H5FAST_OK;
+}
+
+/* Several jobs on one filtered dataset: each chunk is decoded once, for all that want it. */
+static h5fast_status add_jobs_by_chunk(plan *run, const h5fast_job **jobs, size_t job_count) {
+  const h5fast_object *dataset = jobs[0]->dataset;
+  int64_t count = 0, largest = 0;
+  for (size_t i = 0; i < job_count; i++) count = h5fast_size_add(count, jobs[i]->pieces);
+  int64_t each = 2 * sizeof(h5fast_piece_name) + sizeof(int64_t) + H5FAST_SORT_BYTES_PER_KEY;
+  run->allocated = h5fast_size_add(run->allocated, h5fast_size_multiply(count, each));
+  H5FAST_TRY(h5fast_check_limit(dataset, run->allocated, run->error));
+  h5fast_piece_name *names = h5fast_arena_take(&run->arena, count, 2 * sizeof *names);
+  int64_t *numbers = h5fast_arena_take(&run->arena, count, sizeof *numbers);
+  if (!names || !numbers) return h5fast_fail_memory(dataset, run->error);
+
+  h5fast_piece piece;
+  for (size_t i = 0, at = 0; i < job_count; i++) {
+    for (int64_t ordinal = 0; ordinal < jobs[i]->pieces; ordinal++, at++) {
+      h5fast_job_piece(jobs[i], ordinal, &piece);
+      names[at] = (h5fast_piece_name){jobs[i], ordinal};
+      numbers[at] = piece.number;
+      largest = H5FAST_MAX(largest, piece.number);
+    }
+  }
+  const int64_t *sorted, *order;
+  if (!h5fast_sort(&run->arena, numbers, count, largest, &sorted, &order)) {
+    return h5fast_fail_memory(dataset, run->error);
+  }
+  h5fast_piece_name *by_chunk = names + count;
+  for (int64_t start = 0, end = 0; start < count; start = end) {
+    for (; end < count && sorted[end] == sorted[start]; end++) by_chunk[end] = names[order[end]];
+    H5FAST_TRY(add_pieces(run, by_chunk + start, end - start));
+  }
+  return H5FAST_OK;
+}
+
+static bool can_share_chunks(const h5fast_job *job) {
+  return job->pieces && job->dataset->pipeline.count && job->numbered;
+}
+
+static int compare_datasets(const void *left, const void *right) {
+  const h5fast_object *a = (*(const h5fast_job *const *)left)->dataset;
+  const h5fast_object *b = (*(const h5fast_job *const *)right)->dataset;
+  uint64_t of_a = a->file == b->file ? a->address : a->file->source.serial;
+  uint64_t of_b = a->file == b->file ? b->address : b->file->source.serial;
+  return (of_a > of_b) - (of_a < of_b);
+}
+
+static h5fast_status add_jobs(plan *run, const h5fast_job *jobs, size_t count) {
+  if (count == 1) return add_job(run, jobs);
+  const h5fast_job **filtered = h5fast_arena_take(&run->arena, (int64_t)count, sizeof *filtered);
+  if (!filtered) return h5fast_fail_memory(jobs->dataset, run->error);
+  size_t filtered_count = 0;
+  for (const h5fast_job *job = jobs; job < jobs + count; job++) {
+    if (can_share_chunks(job)) {
+      filtered[filtered_count++] = job;
+    } else {
+      H5FAST_TRY(add_job(run, job));
+    }
+  }
+  qsort(filtered, filtered_count, sizeof *filtered, compare_datasets);
+  for (size_t start = 0, end = 0; start < filtered_count; start = end) {
+    while (end < filtered_count && compare_datasets(filtered + start, filtered + end) == 0) end++;
+    H5FAST_TRY(end - start == 1 ? add_job(run, filtered[start])
+                                : add_jobs_by_chunk(run, filtered + start, end - start));
+  }
+  return H5FAST_OK;
+}
+
+static h5fast_status read_all(plan *run, const h5fast_request *requests, size_t count) {
+  h5fast_job *jobs = h5fast_arena_take(&run->arena, (int64_t)count, sizeof *jobs);
+  if (!jobs) return h5fast_fail_memory(requests->dataset, run->error);
+  for (size_t i = 0; i < count; i++) {
+    H5FAST_TRY(h5fast_job_prepare(&jobs[i], &requests[i], &run->arena, &run->allocated, run->error));
+    run->round.total = h5fast_size_add(run->round.total, jobs[i].bytes);
+  }
+  bool streaming = run->round.total >= STREAMING_BYTES;
+  for (size_t i = 0; streaming && i < count; i++) {
+    h5fast_conversion conversion = requests[i].conversion;
+    conversion.streaming = true;
+    h5fast_converter_init(&jobs[i].converter, &conversion);
+  }
+
+  h5fast_status status = add_jobs(run, jobs, count);
+  unlock(run);
+  if (status == H5FAST_OK) status = h5fast_round_run(&run->round);
+  if (streaming) h5fast_convert_fence();
+
+  /* libhdf5 keeps decoded chunks for each open dataset, outside our one budget. */
+  for (const h5fast_job *job = jobs; job < jobs + count; job++) {
+    if (!job->general || !job->dataset->pipeline.count) continue;
+    h5fast_lock();
+    h5fast_object_drop_id(job->dataset);
+    h5fast_unlock();
+  }
+  return status;
+}
+
+static h5fast_status attempt(const h5fast_request *requests, size_t count,
+                             const h5fast_run_options *options, h5fast_error *error) {
+  plan run;
+  h5fast_arena_init(&run.arena);
+  int threads = options->threads > 0 ? options->threads : requests->dataset->file->options.threads;
+  run.round = (h5fast_round){.options = options,
+                             .subject = requests->dataset,
+                             .error = error,
+                             .threads = H5FAST_MIN(threads, H5FAST_MAX_THREADS)};
+  run.capacity = 0;
+  run.allocated = options->allocated;
+  run.locked = false;
+  run.error = error;
+  h5fast_status status = read_all(&run, requests, count);
+  h5fast_round_clear(&run.round);
+  h5fast_workspace_release(run.round.workspace);
+  h5fast_arena_free(&run.arena);
+  return status;
+}
+
+static bool begins_file(const h5fast_request *requests, size_t i) {
+  return i == 0 || requests[i].dataset->file != requests[i - 1].dataset->file;
+}
+
+h5fast_status h5fast_run(const h5fast_request *requests, size_t count,
+                         const h5fast_run_options *options, h5fast_error *error) {
+  static const h5fast_run_options defaults;
+  if (!options) options = &defaults;
+  h5fast_status status = H5FAST_OK;
+  size_t entered = 0;
+  for (; entered < count && status == H5FAST_OK; entered++) {
+    const h5fast_object *dataset = requests[entered].dataset;
+    h5fast_source *source = &dataset->file->source;
+    if (!begins_file(requests, entered)) continue;
+    if (dataset->file->closed || !h5fast_source_enter(source)) {
+      status = h5fast_file_fail_closed(dataset->file, dataset->name, error);
+      break;
+    }
+    /* Touching a mapping past the file's new end would kill the process. */
+    if (source->mapping) status = h5fast_source_verify(source, dataset->name, error);
+  }
+
+  if (count && status == H5FAST_OK) {
+    bool could_locate = h5fast_chunks_can_be_located();
+    status = attempt(requests, count, options, error);
+    if (status != H5FAST_OK && could_locate && !h5fast_chunks_can_be_located()) {
+      status = attempt(requests, count, options, error);
+    }
+  }
+
+  /* A change explains any other failure, and spoils any success. */
+  for (size_t i = 0; i < entered; i++) {
+    const h5fast_object *dataset = requests[i].dataset;
+    if (!begins_file(requests, i)) continue;
+    if (status != H5FAST_E_CHANGED && status != H5FAST_E_CANCELLED) {
+      h5fast_status verdict = h5fast_source_verify(&dataset->file->source, dataset->name, error);
+      if (verdict != H5FAST_OK) status = verdict;
+    }
+    h5fast_source_leave(&dataset->file->source);
+  }
+  return status;
+}

@@ -1,0 +1,103 @@
+#include "engine/round.h"
+
+#include "base/machine.h"
+#include "engine/pool.h"
+
+enum {
+  POLL_NS = 50000000,
+  NS_PER_THREAD = 25000, /* less work than this does not repay waking one */
+};
+
+/* Each thread begins in a stretch of its own: storage sees a few steady streams, and no two threads
+ * fault in the same huge page. Then it helps with the others' stretches. */
+typedef struct {
+  _Alignas(64) atomic_int next;
+  int end;
+} stretch;
+
+typedef struct {
+  h5fast_round *round;
+  int threads;
+  _Atomic h5fast_status status; /* the first failure; whoever sets it owns round->error */
+  stretch stretches[H5FAST_MAX_THREADS];
+} shift;
+
+static h5fast_status poll_caller(h5fast_round *round, h5fast_error *error) {
+  const h5fast_run_options *options = round->options;
+  if (!options->poll) return H5FAST_OK;
+  int64_t now = h5fast_clock_ns();
+  if (!round->next_poll_ns) round->next_poll_ns = now + POLL_NS;
+  if (now < round->next_poll_ns) return H5FAST_OK;
+  if (options->poll(options->context, round->done, round->total)) {
+    return H5FAST_OBJECT_FAIL(error, H5FAST_E_CANCELLED, round->subject, "the read was stopped");
+  }
+  round->next_poll_ns = h5fast_clock_ns() + POLL_NS;
+  return H5FAST_OK;
+}
+
+static h5fast_status run_task(h5fast_round *round, const h5fast_task *task, h5fast_piece *piece,
+                              h5fast_workspace **workspace, h5fast_error *error) {
+  int64_t done = 0;
+  H5FAST_TRY(h5fast_task_run(task, piece, workspace, &done, error));
+  bool unfinished = atomic_fetch_add_explicit(&round->done, done, memory_order_relaxed) + done <
+                    round->total;
+  return unfinished && workspace == &round->workspace ? poll_caller(round, error) : H5FAST_OK;
+}
+
+h5fast_status h5fast_round_run_here(h5fast_round *round, const h5fast_task *task,
+                                    h5fast_piece *piece) {
+  return run_task(round, task, piece, &round->workspace, round->error);
+}
+
+static void work(void *context, int seat) {
+  shift *shared = context;
+  h5fast_round *round = shared->round;
+  h5fast_workspace *own = NULL, **workspace = seat ? &own : &round->workspace;
+  h5fast_piece piece;
+  h5fast_error error;
+  for (int turn = 0; turn < shared->threads; turn++) {
+    stretch *from = &shared->stretches[(seat + turn) % shared->threads];
+    for (int next; shared->status == H5FAST_OK && (next = from->next++) < from->end;) {
+      const h5fast_task *task = &round->tasks[next];
+      h5fast_job_piece(task->piece.job, task->piece.ordinal, &piece);
+      h5fast_status status = run_task(round, task, &piece, workspace, &error), none = H5FAST_OK;
+      if (status != H5FAST_OK && atomic_compare_exchange_strong(&shared->status, &none, status) &&
+          round->error) {
+        *round->error = error;
+      }
+    }
+  }
+  h5fast_convert_fence();
+  h5fast_workspace_release(own);
+}
+
+h5fast_status h5fast_round_run(h5fast_round *round) {
+  if (!round->count) return H5FAST_OK;
+  int64_t threads = H5FAST_MIN(round->threads, round->count);
+  threads = H5FAST_MIN(threads, round->cost_ns / NS_PER_THREAD);
+  if (round->scratch_bytes) threads = H5FAST_MIN(threads, round->spare_bytes / round->scratch_bytes);
+
+  shift shared;
+  shared.round = round;
+  shared.threads = (int)H5FAST_MAX(threads, 1);
+  atomic_init(&shared.status, H5FAST_OK);
+  for (int i = 0; i < shared.threads; i++) {
+    atomic_init(&shared.stretches[i].next, round->count * i / shared.threads);
+    shared.stretches[i].end = round->count * (i + 1) / shared.threads;
+  }
+  h5fast_crew crew = {.work = work, .context = &shared, .seats = shared.threads - 1};
+  if (crew.seats) h5fast_pool_post(&crew);
+  work(&shared, 0);
+  if (crew.seats && !h5fast_pool_join(&crew)) {
+    shared.status = H5FAST_OBJECT_FAIL(round->error, H5FAST_E_CANCELLED, round->subject,
+                                       "this process was forked during the read; read it again");
+  }
+  h5fast_round_clear(round);
+  return shared.status;
+}
+
+void h5fast_round_clear(h5fast_round *round) {
+  for (int i = 0; i < round->count; i++) h5fast_cached_release(round->tasks[i].cached);
+  round->count = 0;
+  round->cost_ns = round->scratch_bytes = 0;
+}

@@ -1,0 +1,161 @@
+#include "engine/scatter.h"
+
+#include <string.h>
+
+enum {
+  BATCH = 256,          /* items picked by index at a time */
+  LARGEST_ITEM = 16,    /* complex128 */
+  SHORT_RUN = 8,        /* below this, a kernel's call costs more than its work */
+  TRANSPOSED_ROWS = 32, /* read side by side; more would evict each other from the cache */
+  PREFETCH_ROWS = 8,
+  PREFETCH_BYTES = 512
+};
+
+static bool convert_run(const h5fast_block *block, const h5fast_box_axis *axis, int64_t first,
+                        char *to) {
+  const h5fast_converter *converter = block->converter;
+  if (block->plane_size) {
+    return h5fast_convert_planes(converter, block->bytes + first, block->plane_size, axis->step, to,
+                                 axis->stride, (size_t)axis->count);
+  }
+  return h5fast_convert(converter, block->bytes + first * converter->from_size,
+                        axis->step * converter->from_size, to, axis->stride, (size_t)axis->count);
+}
+
+/* A constant size lets the compiler make each copy one move. */
+#define FOR_ITEM_SIZE(size, statement) \
+  switch (size) {                      \
+    case 1: {                          \
+      enum { SIZE = 1 };               \
+      statement;                       \
+    } break;                           \
+    case 2: {                          \
+      enum { SIZE = 2 };               \
+      statement;                       \
+    } break;                           \
+    case 4: {                          \
+      enum { SIZE = 4 };               \
+      statement;                       \
+    } break;                           \
+    case 8: {                          \
+      enum { SIZE = 8 };               \
+      statement;                       \
+    } break;                           \
+    default: {                         \
+      enum { SIZE = LARGEST_ITEM };    \
+      statement;                       \
+    }                                  \
+  }
+
+static void pick(const h5fast_block *block, const h5fast_box_axis *axis, int64_t first,
+                 uint8_t *picked) {
+  const int64_t *indices = axis->indices;
+  int64_t size = block->converter->from_size, count = axis->count, step = axis->step;
+  int64_t origin = axis->origin;
+  const uint8_t *bytes = block->bytes;
+  if (!block->plane_size) {
+    FOR_ITEM_SIZE(size, for (int64_t i = 0; i < count; i++) memcpy(
+                            picked + i * SIZE, bytes + (first + (indices[i] - origin) * step) * SIZE, SIZE))
+    return;
+  }
+  for (int64_t byte = 0; byte < size; byte++, bytes += block->plane_size) {
+    for (int64_t i = 0; i < count; i++) picked[i * size + byte] = bytes[first + (indices[i] - origin) * step];
+  }
+}
+
+static bool convert_picked(const h5fast_block *block, const h5fast_box_axis *whole, int64_t first,
+                           char *start) {
+  const h5fast_converter *converter = block->converter;
+  uint8_t picked[BATCH * LARGEST_ITEM], converted[BATCH * LARGEST_ITEM];
+  for (int64_t done = 0; done < whole->count; done += BATCH) {
+    h5fast_box_axis axis = *whole;
+    char *to = start;
+    h5fast_axis_narrow(&axis, done, H5FAST_MIN(BATCH, whole->count - done), &first, &to);
+    pick(block, &axis, first, picked);
+    if (!h5fast_convert(converter, picked, converter->from_size,
+                        axis.order ? (char *)converted : to,
+                        axis.order ? converter->to_size : axis.stride, (size_t)axis.count)) {
+      return false;
+    }
+    if (!axis.order) continue;
+    FOR_ITEM_SIZE(converter->to_size, for (int64_t i = 0; i < axis.count; i++) memcpy(
+                                          to + axis.order[i] * axis.stride, converted + i * SIZE, SIZE))
+  }
+  return true;
+}
+
+/* Whole rows, as a gather takes them. The processor cannot guess the next one, so we tell it. */
+static bool convert_rows(const h5fast_block *block, const h5fast_box_axis *rows, int64_t first,
+                         char *to) {
+  const h5fast_converter *converter = block->converter;
+  int64_t size = converter->from_size, row_bytes = rows[1].count * size;
+  int64_t ahead_bytes = rows->indices ? H5FAST_MIN(row_bytes, PREFETCH_BYTES) : 0;
+  for (int64_t i = 0; i < rows->count; i++) {
+    if (ahead_bytes && i + PREFETCH_ROWS < rows->count) {
+      const uint8_t *ahead =
+          block->bytes + (first + h5fast_item_source(rows, i + PREFETCH_ROWS)) * size;
+      for (int64_t at = 0; at < ahead_bytes; at += 64) __builtin_prefetch(ahead + at);
+      __builtin_prefetch(ahead + ahead_bytes - 1);
+    }
+    int64_t from = first + h5fast_item_source(rows, i);
+    char *row = to + h5fast_item_target(rows, i);
+    if (converter->copies) {
+      memcpy(row, block->bytes + from * size, (size_t)row_bytes);
+    } else if (!convert_run(block, rows + 1, from, row)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+static bool scatter(const h5fast_block *block, const h5fast_box_axis *axes, int rank, int64_t first,
+                    char *to) {
+  if (rank == 1) {
+    return (axes->indices ? convert_picked : convert_run)(block, axes, first, to);
+  }
+  if (rank == 2 && !block->plane_size && h5fast_axis_is_run(axes + 1, block->converter->to_size)) {
+    return convert_rows(block, axes, first, to);
+  }
+  for (int64_t i = 0; i < axes->count; i++) {
+    if (!scatter(block, axes + 1, rank - 1, first + h5fast_item_source(axes, i),
+                 to + h5fast_item_target(axes, i))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+/* An outer axis that would make a better inner loop than the last, or -1; and how many of its items
+ * to take at a time. */
+static int better_inner_axis(const h5fast_box_axis *axes, int rank, int64_t target_size,
+                             int64_t *band) {
+  const h5fast_box_axis *last = &axes[rank - 1];
+  bool writes_apart = last->stride != target_size && last->stride != -target_size;
+  for (int i = rank - 2; i >= 0; i--) {
+    if (axes[i].indices || axes[i].count < SHORT_RUN) continue;
+    *band = last->count < SHORT_RUN ? BATCH : TRANSPOSED_ROWS;
+    if (writes_apart && axes[i].stride == target_size) return i;
+    if (last->count < SHORT_RUN && i == rank - 2) return i;
+  }
+  return -1;
+}
+
+bool h5fast_scatter(const h5fast_block *block, const h5fast_box_axis *axes, int rank, int64_t first,
+                    char *to) {
+  int64_t band;
+  int inner = better_inner_axis(axes, rank, block->converter->to_size, &band);
+  if (inner < 0) return scatter(block, axes, rank, first, to);
+
+  h5fast_box_axis turned[H5FAST_MAX_NDIM];
+  memcpy(turned, axes, (size_t)inner * sizeof *axes);
+  memcpy(turned + inner, axes + inner + 1, (size_t)(rank - inner - 1) * sizeof *axes);
+  turned[rank - 1] = axes[inner];
+  for (int64_t done = 0; done < axes[inner].count; done += band) {
+    turned[rank - 1].count = H5FAST_MIN(band, axes[inner].count - done);
+    if (!scatter(block, turned, rank, first + done * axes[inner].step,
+                 to + done * axes[inner].stride)) {
+      return false;
+    }
+  }
+  return true;
+}

@@ -1,0 +1,112 @@
+#include "engine/task.h"
+
+#include "engine/fetch.h"
+#include "engine/scatter.h"
+#include "hdf5/general.h"
+
+/* Gives each of the task's pieces its share of one block. */
+static h5fast_status distribute(const h5fast_task *task, h5fast_piece *piece, const uint8_t *bytes,
+                                bool in_planes, int64_t *done, h5fast_error *error) {
+  const h5fast_job *job = task->piece.job;
+  const h5fast_box *box = &piece->box;
+  size_t plane_size = in_planes ? job->dataset->pipeline.chunk_bytes / job->converter.from_size : 0;
+  for (int64_t other = 0;; other++) {
+    if (task->kind == H5FAST_TASK_FILL) {
+      piece->box.first = 0;
+      for (int axis = 0; axis < box->rank; axis++) piece->box.axes[axis].step = 0;
+    }
+    h5fast_block block = {&job->converter, bytes, plane_size};
+    /* A chunk that was decoded in place is there already. */
+    if (bytes != (uint8_t *)box->to &&
+        !h5fast_scatter(&block, box->axes, box->rank, box->first, box->to)) {
+      return h5fast_fail_overflow(job->dataset, &job->converter, error);
+    }
+    *done += h5fast_box_elements(box) * job->converter.to_size;
+    if (other == task->other_count) return H5FAST_OK;
+    job = task->others[other].job;
+    h5fast_job_piece(job, task->others[other].ordinal, piece);
+  }
+}
+
+static bool can_decode_in_place(const h5fast_task *task, const h5fast_box *box) {
+  const h5fast_job *job = task->piece.job;
+  return job->converter.copies && task->other_count == 0 && box->rank == 1 &&
+         h5fast_axis_is_run(box->axes, job->converter.to_size) &&
+         (size_t)box->axes->count * job->converter.to_size == job->dataset->pipeline.chunk_bytes;
+}
+
+static h5fast_status decode(const h5fast_task *task, const h5fast_piece *piece, uint8_t *out,
+                            h5fast_workspace **workspace, h5fast_decoded *decoded,
+                            h5fast_error *error) {
+  const h5fast_object *dataset = task->piece.job->dataset;
+  const h5fast_source *source = &dataset->file->source;
+  size_t stored_bytes = (size_t)task->chunk.size;
+  h5fast_decoder *decoder = h5fast_workspace_decoder(workspace);
+  uint8_t *buffer = source->bytes ? NULL : h5fast_workspace_buffer(workspace, stored_bytes);
+  if (!decoder || (!buffer && !source->bytes)) return h5fast_fail_memory(dataset, error);
+  if (buffer) {
+    H5FAST_TRY(
+        h5fast_source_read(source, task->chunk.offset, stored_bytes, buffer, dataset->name, error));
+  }
+  bool in_place = !out && can_decode_in_place(task, &piece->box);
+  size_t plane_count = in_place || dataset->type.size == 1 ? 0 : dataset->type.size;
+  h5fast_status status = h5fast_decode(decoder, &dataset->pipeline, task->chunk.skip_mask,
+                                       buffer ? buffer : source->bytes + task->chunk.offset,
+                                       stored_bytes, in_place ? (uint8_t *)piece->box.to : out,
+                                       plane_count, decoded);
+  if (status == H5FAST_OK) return H5FAST_OK;
+  return h5fast_chunk_fail(dataset, piece->origin, status, decoded->problem, error);
+}
+
+static h5fast_status read_generally(const h5fast_task *task, const h5fast_piece *piece, uint8_t *out,
+                                    size_t size, h5fast_workspace **workspace,
+                                    h5fast_decoded *decoded, h5fast_error *error) {
+  h5fast_object *dataset = task->piece.job->dataset;
+  if (!out && !(out = h5fast_workspace_buffer(workspace, size))) {
+    return h5fast_fail_memory(dataset, error);
+  }
+  *decoded = (h5fast_decoded){.bytes = out};
+  return h5fast_general_read(dataset, piece->origin, piece->extent, piece->room, out, error);
+}
+
+static h5fast_status run_tile(const h5fast_task *task, h5fast_piece *piece,
+                              h5fast_workspace **workspace, int64_t *done, h5fast_error *error) {
+  const h5fast_job *job = task->piece.job;
+  size_t size =
+      (size_t)h5fast_size_of_shape(job->dataset->rank, piece->room, job->converter.from_size);
+  h5fast_cache_key key = h5fast_chunk_key(job->dataset, piece->number);
+  h5fast_cached *kept = task->keep ? h5fast_cached_create(&key, size) : NULL;
+  uint8_t *out = kept ? kept->bytes : NULL;
+  h5fast_decoded decoded;
+  h5fast_status status = task->kind == H5FAST_TASK_DECODE
+                             ? decode(task, piece, out, workspace, &decoded, error)
+                             : read_generally(task, piece, out, size, workspace, &decoded, error);
+  if (status == H5FAST_OK && kept) {
+    kept->in_planes = decoded.in_planes;
+    job->dataset->file->has_cached_chunks = true;
+    h5fast_cache_offer(kept);
+  }
+  if (status == H5FAST_OK) {
+    status = distribute(task, piece, decoded.bytes, decoded.in_planes, done, error);
+  }
+  h5fast_cached_release(kept);
+  return status;
+}
+
+h5fast_status h5fast_task_run(const h5fast_task *task, h5fast_piece *piece,
+                              h5fast_workspace **workspace, int64_t *done, h5fast_error *error) {
+  const h5fast_job *job = task->piece.job;
+  h5fast_box_slice(&piece->box, task->slice, task->slices);
+  switch (task->kind) {
+    case H5FAST_TASK_FETCH:
+      *done += h5fast_box_elements(&piece->box) * job->converter.to_size;
+      return h5fast_fetch(job->dataset, task->chunk.offset, &piece->box, &job->converter, workspace,
+                          error);
+    case H5FAST_TASK_FILL:
+      return distribute(task, piece, job->dataset->fill, false, done, error);
+    case H5FAST_TASK_CACHED:
+      return distribute(task, piece, task->cached->bytes, task->cached->in_planes, done, error);
+    default:
+      return run_tile(task, piece, workspace, done, error);
+  }
+}

@@ -1,0 +1,43 @@
+/* A task is what one thread does at a go: a slice of one piece, or every piece of one decoded
+ * chunk. */
+#ifndef H5FAST_TASK_H
+#define H5FAST_TASK_H
+
+#include "engine/cache.h"
+#include "engine/job.h"
+#include "engine/workspace.h"
+#include "hdf5/chunks.h"
+
+typedef struct {
+  const h5fast_job *job;
+  int64_t ordinal;
+} h5fast_piece_name;
+
+typedef enum {
+  H5FAST_TASK_FETCH,  /* unfiltered bytes at `chunk.offset` */
+  H5FAST_TASK_FILL,   /* never written */
+  H5FAST_TASK_DECODE, /* `chunk` */
+  H5FAST_TASK_CACHED, /* `cached` */
+  H5FAST_TASK_GENERAL /* through libhdf5, so for the calling thread only */
+} h5fast_task_kind;
+
+typedef struct {
+  h5fast_task_kind kind;
+  bool keep; /* offer the decoded chunk to the cache */
+  h5fast_piece_name piece;
+  const h5fast_piece_name *others; /* of the same chunk, from other requests */
+  int64_t other_count;
+  int64_t slice, slices;
+  h5fast_chunk chunk;
+  h5fast_cached *cached;
+} h5fast_task;
+
+/* `piece` is the task's, freshly cut, and is used up. Adds the bytes written to `*done`. */
+h5fast_status h5fast_task_run(const h5fast_task *task, h5fast_piece *piece,
+                              h5fast_workspace **workspace, int64_t *done, h5fast_error *error);
+
+static inline h5fast_cache_key h5fast_chunk_key(const h5fast_object *dataset, int64_t number) {
+  return (h5fast_cache_key){dataset->file->source.serial, dataset->address, number};
+}
+
+#endif

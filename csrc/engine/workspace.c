@@ -1,0 +1,82 @@
+#include "engine/workspace.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "base/machine.h"
+
+/* What an idle process keeps. */
+enum { MOST_SPARE_BYTES_EACH = 4 << 20, MOST_SPARES = 64 };
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static h5fast_workspace *spares;
+static int spare_count;
+
+static void start_afresh(void) {
+  pthread_mutex_init(&mutex, NULL);
+  spares = NULL;
+  spare_count = 0;
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+  pthread_atfork(NULL, NULL, start_afresh);
+}
+
+bool h5fast_workspace_acquire(h5fast_workspace **workspace) {
+  if (*workspace) return true;
+  pthread_mutex_lock(&mutex);
+  if ((*workspace = spares)) {
+    spares = spares->next;
+    spare_count--;
+  }
+  pthread_mutex_unlock(&mutex);
+  if (*workspace) return true;
+  if (!(*workspace = h5fast_allocate_aligned(sizeof **workspace, 4096))) return false;
+  (*workspace)->decoder = NULL;
+  (*workspace)->large = NULL;
+  (*workspace)->large_size = 0;
+  return true;
+}
+
+static void strip(h5fast_workspace *workspace) {
+  if (workspace->decoder) h5fast_decoder_destroy(workspace->decoder);
+  free(workspace->large);
+  workspace->decoder = NULL;
+  workspace->large = NULL;
+  workspace->large_size = 0;
+}
+
+void h5fast_workspace_release(h5fast_workspace *workspace) {
+  if (!workspace) return;
+  size_t held = workspace->decoder ? h5fast_decoder_held(workspace->decoder) : 0;
+  if (held + workspace->large_size > MOST_SPARE_BYTES_EACH) strip(workspace);
+  pthread_mutex_lock(&mutex);
+  bool kept = spare_count < MOST_SPARES;
+  if (kept) {
+    workspace->next = spares;
+    spares = workspace;
+    spare_count++;
+  }
+  pthread_mutex_unlock(&mutex);
+  if (kept) return;
+  strip(workspace);
+  free(workspace);
+}
+
+uint8_t *h5fast_workspace_buffer(h5fast_workspace **held, size_t size) {
+  if (!h5fast_workspace_acquire(held)) return NULL;
+  h5fast_workspace *workspace = *held;
+  if (size <= sizeof workspace->block) return workspace->block;
+  if (size > workspace->large_size) {
+    free(workspace->large);
+    workspace->large = h5fast_allocate_aligned(size, 64);
+    workspace->large_size = workspace->large ? size : 0;
+  }
+  return workspace->large;
+}
+
+h5fast_decoder *h5fast_workspace_decoder(h5fast_workspace **held) {
+  if (!h5fast_workspace_acquire(held)) return NULL;
+  if (!(*held)->decoder) (*held)->decoder = h5fast_decoder_create();
+  return (*held)->decoder;
+}
