@@ -1,0 +1,89 @@
+"""Writes the fuzzers' first inputs: python seeds.py FOLDER."""
+
+import io
+import random
+import struct
+import sys
+import zipfile
+from pathlib import Path
+from unittest import mock
+
+import h5py
+import hdf5plugin
+import numpy as np
+
+# As in fuzz_decode.c.
+FILTER_IDS = [1, 2, 3, 32000, 32001, 32004, 32015]
+
+STORAGE = [
+    {"compression": "gzip"},
+    {"compression": "lzf"},
+    hdf5plugin.Zstd(),
+    hdf5plugin.LZ4(),
+    hdf5plugin.LZ4(nbytes=256),
+    *(
+        hdf5plugin.Blosc(cname=codec, shuffle=shuffle)
+        for codec in ("blosclz", "lz4", "zlib", "zstd")
+        for shuffle in range(3)
+    ),
+    {},
+]
+
+
+def chunks():
+    for storage in STORAGE:
+        for extras in ({}, {"shuffle": True}, {"shuffle": True, "fletcher32": True}):
+            for dtype in ("i2", "f8"):
+                values = (np.arange(400) // 3 % 50).astype(dtype)
+                with h5py.File(io.BytesIO(), "w") as f:
+                    data = f.create_dataset("x", data=values, chunks=(400,), **storage, **extras)
+                    mask, stored = data.id.read_direct_chunk((0,))
+                    plist = data.id.get_create_plist()
+                    ids = [plist.get_filter(i)[0] for i in range(plist.get_nfilters())]
+                filters = b"".join(bytes([FILTER_IDS.index(i), values.itemsize]) for i in ids)
+                sizes = struct.pack("<BH", values.itemsize.bit_length() - 1, values.nbytes - 1)
+                yield bytes([len(ids)]) + filters + bytes([mask]) + sizes + stored
+
+
+def archive(members, method):
+    image = io.BytesIO()
+    with zipfile.ZipFile(image, "w", method) as z:
+        z.comment = b"comment"
+        for name, content in members.items():
+            z.writestr(zipfile.ZipInfo(name), content, method)
+    return image.getvalue()
+
+
+def files():
+    for libver in ("earliest", "v108", "latest"):
+        for user_block in (1024, None):
+            image = io.BytesIO()
+            h5py.File(image, "w", libver=libver, userblock_size=user_block).close()
+            hdf5 = image.getvalue()
+            yield hdf5
+        yield bytes(512) + hdf5
+        for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            yield archive({"config.json": b"{}", "model.weights.h5": hdf5}, method)
+            yield archive({"a/": b"", "a/x.hdf5": hdf5, "a/y.npy": b""}, method)
+            with mock.patch("zipfile.ZIP64_LIMIT", 1):
+                yield archive({"config.json": b"{}", "model.weights.h5": hdf5}, method)
+    yield from (b"version https://git-lfs", b" <!DOCTYPE html>", b'\2\0\0\0\0\0\0\0{"a": 1}')
+
+
+def selections():
+    """fuzz_select reads its input as a list of choices, so any bytes are a valid case."""
+    rng = random.Random(0)
+    for i in range(300):
+        yield (b"\0\xff" if i % 30 == 0 else b"") + rng.randbytes(400)
+
+
+def main(root):
+    for name, seeds in {"decode": chunks, "probe": files, "select": selections}.items():
+        folder = root / name
+        folder.mkdir(parents=True, exist_ok=True)
+        for i, seed in enumerate(seeds()):
+            (folder / f"seed-{i}").write_bytes(seed)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
