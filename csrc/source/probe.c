@@ -1,9 +1,12 @@
 #include "source/probe.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <unistd.h>
 
 #include "base/bytes.h"
 #include "source/probe_foreign.h"
@@ -139,15 +142,28 @@ static h5fast_status refuse_foreign(const h5fast_source *source, const window *h
 }
 
 /* Any failure but a conflict means a file system without locks, where we cannot tell. */
-static bool is_locked_by_writer(int descriptor) {
+static bool meets_exclusive_lock(int descriptor) {
   if (flock(descriptor, LOCK_SH | LOCK_NB) != 0) return errno == EWOULDBLOCK;
   flock(descriptor, LOCK_UN);
   return false;
 }
 
+static bool is_locked_by_writer(const h5fast_source *source) {
+  if (source->descriptor < 0) return false;
+  if (!source->duplicated) return meets_exclusive_lock(source->descriptor);
+  /* Testing a duplicate would release any lock that the caller holds, so open the file afresh. */
+  char path[32];
+  snprintf(path, sizeof path, "/proc/self/fd/%d", source->descriptor);
+  const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return false;
+  const bool locked = meets_exclusive_lock(descriptor);
+  close(descriptor);
+  return locked;
+}
+
 h5fast_status h5fast_probe(h5fast_source *source, bool refuse_writers, int64_t max_bytes,
                            h5fast_error *error) {
-  if (refuse_writers && source->descriptor >= 0 && is_locked_by_writer(source->descriptor)) {
+  if (refuse_writers && is_locked_by_writer(source)) {
     return h5fast_fail(error, H5FAST_E_CHANGED, source->name, NULL,
                        "the file is being written: a writer holds its lock; wait until the writer "
                        "closes it, or pass locking=False");

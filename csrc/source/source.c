@@ -83,7 +83,9 @@ h5fast_status h5fast_source_open_path(h5fast_source *source, const char *path, c
 
 h5fast_status h5fast_source_open_descriptor(h5fast_source *source, int descriptor, int64_t base,
                                             int64_t size, const char *name, h5fast_error *error) {
-  return adopt(source, fcntl(descriptor, F_DUPFD_CLOEXEC, 0), base, size, name, error);
+  H5FAST_TRY(adopt(source, fcntl(descriptor, F_DUPFD_CLOEXEC, 0), base, size, name, error));
+  source->duplicated = true;
+  return H5FAST_OK;
 }
 
 void h5fast_source_open_memory(h5fast_source *source, const void *bytes, int64_t size,
