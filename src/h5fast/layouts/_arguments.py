@@ -1,0 +1,43 @@
+"""Checks on the arguments that the loaders share."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+
+def at_least(least: int, name: str, value: Any) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+    if number < least:
+        raise ValueError(f"{name} must be at least {least}, not {number}")
+    return number
+
+
+def rank_in_world(rank: Any, world_size: Any) -> tuple[int, int]:
+    rank, world_size = at_least(0, "rank", rank), at_least(1, "world_size", world_size)
+    if rank >= world_size:
+        raise ValueError(f"rank must be below world_size ({world_size}), not {rank}")
+    return rank, world_size
+
+
+def target_lists(layers: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
+    """`layers` with each value as a list, so that `module.parameters()` will do."""
+    if not isinstance(layers, Mapping):
+        raise TypeError(
+            f"layers must map each layer's name to a list of targets, not be a "
+            f"{type(layers).__name__}"
+        )
+    for name, targets in layers.items():
+        if not isinstance(name, str):
+            raise TypeError(f"a layer's name must be a str, not {name!r}")
+        # A lone tensor is iterable too, and would be taken for a list of its rows.
+        if hasattr(targets, "shape") or isinstance(targets, Mapping | str):
+            raise TypeError(
+                f"layers[{name!r}] must be a list of targets, such as [weight, bias], "
+                f"not a {type(targets).__name__}"
+            )
+    return {name: list(targets) for name, targets in layers.items()}

@@ -1,0 +1,303 @@
+"""Caffe's HDF5 data layer: an endless stream of rows from a list of files."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from .._engine import Node, Plan, Selection, allocate, check_limit
+from .._errors import ShapeError
+from .._opening import opened
+from .._reading import as_array, as_dtype, check_cast, written
+from ._arguments import at_least, rank_in_world
+from ._arrays import native_dtype
+from ._file_lists import StrPath, absolute_paths, read_list_file
+from ._objects import class_fault, require, shape_of, some
+
+_LAYOUT = "a Caffe data file (a dataset for each name, with a row for each example)"
+
+# The most that is held of the current file. Compressed rows are read ahead, or every batch would
+# decode whole chunks again; so are rows that are too short to be worth a system call.
+_READ_AHEAD_BYTES = 512 << 20
+_WORTH_A_CALL_BYTES = 2 << 10
+
+_Rows = range | NDArray[np.int64]
+_Arrays = dict[str, NDArray[Any]]
+
+
+class _Visit(NamedTuple):
+    """One pass of the stream through one file."""
+
+    number: int  # of the visits before it
+    end: int  # how many rows the stream has had, over all ranks, when it ends
+    path: str
+    rows: _Rows  # this rank's, in the order in which they are served
+
+
+class Batches:
+    """An endless iterator of `{name: array}`, as Caffe's HDF5Data layer fills its tops.
+
+    `files` is a list file or a sequence of paths. Rows run through each file in turn and wrap
+    round, so every batch is full. `shuffle` permutes the files on each pass, and the rows within
+    each. Rank r of `world_size` takes rows r, r + world_size, ... of that one stream: give every
+    rank the same `seed`, and their shares are disjoint. Values convert under "unsafe".
+    """
+
+    __module__ = "h5fast.layouts.caffe"
+
+    def __init__(
+        self,
+        files: StrPath | Iterable[StrPath],
+        names: str | Iterable[str],
+        batch_size: int,
+        *,
+        dtype: DTypeLike = "float32",
+        shuffle: bool = False,
+        seed: int = 0,
+        rank: int = 0,
+        world_size: int = 1,
+        **options: Any,
+    ) -> None:
+        self._names = [names] if isinstance(names, str) else list(dict.fromkeys(names))
+        if not self._names:
+            raise ValueError("names is empty; name at least one dataset, such as 'data'")
+        self._batch_size = at_least(1, "batch_size", batch_size)
+        self._dtype = as_dtype(dtype)
+        self._shuffle = shuffle
+        self._seed = at_least(0, "seed", seed)
+        self._rank, self._world_size = rank_in_world(rank, world_size)
+        self._options = options
+        listed = isinstance(files, str | os.PathLike)
+        self._paths = read_list_file(files) if listed else absolute_paths(files)  # type: ignore[arg-type]
+        self._file_order = (-1, self._paths)  # of the latest pass
+
+        self._first_shapes: dict[str, tuple[int, ...]] = {}
+        self._first_path = ""
+        self._file: _DataFile | None = None
+        self._closed = False
+        self._visit, self._served = self._start_visit(0, 0), 0
+        self._shapes = {
+            name: (self._batch_size, *shape[1:]) for name, shape in self._first_shapes.items()
+        }
+
+    def __iter__(self) -> Batches:
+        return self
+
+    def __next__(self) -> _Arrays:
+        batch = {name: allocate(shape, self._dtype) for name, shape in self._shapes.items()}
+        self._fill(batch)
+        return batch
+
+    def next_into(self, buffers: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Write the next batch into `buffers`, an `out` for each name, and return them.
+
+        Each has the batch's shape, and any numeric type.
+        """
+        if not isinstance(buffers, Mapping):
+            raise TypeError(f"buffers must map names to arrays, not be a {type(buffers).__name__}")
+        if buffers.keys() != self._shapes.keys():
+            raise KeyError(f"expected buffers for {some(self._names)}, got {list(buffers)}")
+        batch = {}
+        for name, shape in self._shapes.items():
+            where = f"{self._visit.path}: /{name}"
+            batch[name] = target = as_array(buffers[name], where)
+            if target.shape != shape:
+                raise ShapeError(
+                    f"{where}: a batch has shape {shape}, but its buffer has {target.shape}"
+                )
+            if target.dtype != self._dtype:
+                check_cast(where, self._dtype, target.dtype, "unsafe")
+        self._fill(batch)
+        for out in buffers.values():
+            written(out)
+        return buffers
+
+    def close(self) -> None:
+        """Close the current file and free the rows that were read ahead."""
+        self._closed = True
+        self._leave_file()
+
+    def __enter__(self) -> Batches:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _fill(self, batch: _Arrays) -> None:
+        if self._closed:
+            raise ValueError("these Batches are closed")
+        visit, served, filled = self._visit, self._served, 0
+        while filled < self._batch_size:
+            count = min(self._batch_size - filled, len(visit.rows) - served)
+            if count == 0:
+                visit, served = self._start_visit(visit.number + 1, visit.end), 0
+                continue
+            part = batch
+            if count < self._batch_size:
+                part = {name: array[filled : filled + count] for name, array in batch.items()}
+            self._enter_file(visit.path).read(visit.rows, served, served + count, part)
+            served += count
+            filled += count
+        self._visit, self._served = visit, served  # only now, so that an error skips no rows
+
+    def _start_visit(self, number: int, start: int) -> _Visit:
+        passes, position = divmod(number, len(self._paths))
+        if self._shuffle and self._file_order[0] != passes:
+            order = self._permutation(len(self._paths), 0, passes)
+            self._file_order = (passes, [self._paths[i] for i in order])
+        path = self._file_order[1][position]
+        length = self._enter_file(path).length
+        share = slice((self._rank - start) % self._world_size, None, self._world_size)
+        rows = self._permutation(length, 1, number) if self._shuffle else range(length)
+        return _Visit(number, start + length, path, rows[share])
+
+    def _permutation(self, length: int, purpose: int, number: int) -> NDArray[np.int64]:
+        return np.random.default_rng([purpose, number, self._seed]).permutation(length)
+
+    def _enter_file(self, path: str) -> _DataFile:
+        if self._file is None or self._file.path != path:
+            self._leave_file()
+            with ExitStack() as stack:
+                file, root, threads = stack.enter_context(opened(path, dict(self._options)))
+                datasets = {n: require(file, root, n, "dataset", _LAYOUT)[1] for n in self._names}
+                self._check(path, datasets)
+                in_order = not self._shuffle and self._world_size == 1
+                self._file = _DataFile(
+                    path,
+                    datasets,
+                    stack.pop_all(),
+                    threads=threads,
+                    run=self._batch_size if in_order else 1,
+                    budget=min(_READ_AHEAD_BYTES, file.max_bytes // 4),
+                )
+        return self._file
+
+    def _leave_file(self) -> None:
+        if self._file is not None:
+            self._file.close()
+            self._file = None
+
+    def _check(self, path: str, datasets: dict[str, Node]) -> None:
+        leader = datasets[self._names[0]]
+        batch_bytes = 0
+        for name, dataset in datasets.items():
+            shape = shape_of(dataset)
+            first = self._first_shapes.get(name, shape)
+            if shape[:1] in ((), (0,)):
+                raise ShapeError(f"{dataset.where}: expected at least one row, found shape {shape}")
+            if shape[0] != shape_of(leader)[0]:
+                raise ShapeError(
+                    f"{dataset.where}: shape {shape} has not as many rows as {leader.where}, "
+                    f"of shape {leader.shape}"
+                )
+            if shape[1:] != first[1:]:
+                raise ShapeError(
+                    f"{dataset.where}: shape {shape} does not match {first} in the first file, "
+                    f"{self._first_path!r}; only the number of rows may differ"
+                )
+            if fault := class_fault(dataset):
+                raise fault
+            check_cast(dataset.where, native_dtype(dataset), self._dtype, "unsafe")
+            batch_bytes += self._batch_size * math.prod(shape[1:]) * self._dtype.itemsize
+            check_limit(dataset, max(batch_bytes, 8 * shape[0] if self._shuffle else 0))
+        if not self._first_shapes:
+            self._first_shapes = {name: shape_of(dataset) for name, dataset in datasets.items()}
+            self._first_path = path
+
+
+class _DataFile:
+    """An open data file, and the rows of it that were read ahead."""
+
+    def __init__(
+        self,
+        path: str,
+        datasets: dict[str, Node],
+        stack: ExitStack,
+        *,
+        threads: int,
+        run: int,
+        budget: int,
+    ) -> None:
+        """`run` is how many neighbouring rows a batch takes at a time."""
+        self.path = path
+        self.length = shape_of(next(iter(datasets.values())))[0]
+        self.close = stack.close
+        self._datasets = datasets
+        self._threads = threads
+        self._budget = budget
+        self._ahead = [
+            name
+            for name, dataset in datasets.items()
+            if dataset.filters
+            or dataset.slow_reason
+            or run * math.prod(shape_of(dataset)[1:]) * dataset.item_size < _WORTH_A_CALL_BYTES
+        ]
+        self._direct = [name for name in datasets if name not in self._ahead]
+        self._held: _Arrays = {}
+        self._held_for: list[np.dtype[Any]] = []
+        # None if whole datasets are held. Else (rows, start, stop): they hold rows[start:stop].
+        self._window: tuple[_Rows, int, int] | None = None
+
+    def read(self, rows: _Rows, start: int, stop: int, outs: _Arrays) -> None:
+        """Write `rows[start:stop]` of each dataset to its `out`."""
+        wanted = rows[start:stop]
+        if self._direct:
+            self._gather(wanted, {name: outs[name] for name in self._direct})
+        if not self._ahead:
+            return
+        dtypes = [outs[name].dtype for name in self._ahead]
+        if dtypes != self._held_for or not self._holds(rows, start, stop):
+            self._read_ahead(rows, start, stop, dtypes)
+        if self._window is not None:
+            wanted = range(start - self._window[1], stop - self._window[1])
+        for name, held in self._held.items():
+            out = outs[name]
+            if isinstance(wanted, range):
+                out[...] = held[wanted.start : wanted.stop : wanted.step]
+            elif out.dtype == held.dtype:
+                held.take(wanted, 0, out, "clip")  # the default mode copies twice
+            else:
+                out[...] = held.take(wanted, 0)
+
+    def _holds(self, rows: _Rows, start: int, stop: int) -> bool:
+        window = self._window
+        return window is None or (window[0] is rows and window[1] <= start and stop <= window[2])
+
+    def _read_ahead(self, rows: _Rows, start: int, stop: int, dtypes: list[np.dtype[Any]]) -> None:
+        self._held, self._held_for = {}, []
+        kinds = {
+            name: (shape_of(self._datasets[name])[1:], _holding_dtype(self._datasets[name], dtype))
+            for name, dtype in zip(self._ahead, dtypes, strict=True)
+        }
+        row_bytes = sum(math.prod(shape) * dtype.itemsize for shape, dtype in kinds.values())
+        if self.length * row_bytes <= self._budget:
+            window, wanted = None, range(self.length)
+        else:
+            stop = max(stop, min(len(rows), start + self._budget // row_bytes))
+            window, wanted = (rows, start, stop), rows[start:stop]
+        held = {
+            name: allocate((len(wanted), *shape), dtype) for name, (shape, dtype) in kinds.items()
+        }
+        self._gather(wanted, held)
+        self._held, self._held_for, self._window = held, dtypes, window
+
+    def _gather(self, rows: _Rows, outs: _Arrays) -> None:
+        key = slice(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
+        plan = Plan()
+        for name, out in outs.items():
+            dataset = self._datasets[name]
+            plan.add(dataset, Selection(shape_of(dataset), key), out, None, True)
+        plan.run(self._threads)
+
+
+def _holding_dtype(dataset: Node, target: np.dtype[Any]) -> np.dtype[Any]:
+    """Pixels wait in their own narrow type: NumPy widens them exactly, a batch at a time."""
+    own = native_dtype(dataset)
+    exact = own.kind in "iu" and own.itemsize <= 2 and target in (np.float32, np.float64)
+    return own if exact else target

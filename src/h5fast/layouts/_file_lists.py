@@ -1,0 +1,134 @@
+"""Lists of data files: Caffe's text file of paths, or a sequence."""
+
+from __future__ import annotations
+
+import codecs
+import errno
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+
+from .._errors import FormatError, printable
+
+StrPath = str | os.PathLike[str]
+
+# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_MOST_WORDS_IN_A_PATH = 32
+
+
+def absolute_paths(files: Iterable[StrPath]) -> list[str]:
+    """Paths that survive a change of directory. A missing file is reported now, not mid-epoch."""
+    paths = []
+    for file in files:
+        if not isinstance(file, str | os.PathLike):
+            raise TypeError(f"files must hold paths, not a {type(file).__name__}")
+        os.stat(file)
+        paths.append(_absolute(os.fsdecode(file)))
+    if not paths:
+        raise ValueError("files is empty; give at least one HDF5 file")
+    return paths
+
+
+def read_list_file(list_file: StrPath) -> list[str]:
+    """The absolute paths of the files that a list file names, in its order."""
+    list_path = os.fsdecode(list_file)
+    folder = os.path.dirname(_absolute(list_path))
+    paths = []
+    for number, line in enumerate(re.split(r"\r\n?|\n", _text_of(list_path)), 1):
+        line = line.replace("\ufeff", "").strip()  # joined lists have a mark in the middle
+        found, rest = _split_line(line, folder)
+        if rest and not found and (beside := _beside_list(line, folder)):
+            found, rest = [beside], ""
+        if rest:
+            raise FileNotFoundError(
+                errno.ENOENT,
+                f"{printable(list_path)}, line {number}: no such file in the working directory "
+                f"({printable(os.getcwd())}) or the list's ({printable(folder)})",
+                rest,
+            )
+        paths += found
+    if not paths:
+        raise ValueError(
+            f"{printable(list_path)}: the list names no files; put a path on each line"
+        )
+    return paths
+
+
+def _absolute(path: str) -> str:
+    # Not abspath, which would cancel ".." against a symbolic link.
+    return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+
+
+def _text_of(list_path: str) -> str:
+    with open(list_path, "rb") as stream:
+        start = stream.read(4096)
+        encoding = next((name for mark, name in _MARKS if start.startswith(mark)), None)
+        if encoding is None and b"\0" in start:
+            found = "an HDF5 file" if start.startswith(b"\x89HDF") else "binary data"
+            raise FormatError(
+                f"{printable(list_path)}: expected a text file that lists HDF5 files, found "
+                f"{found}; save the list as UTF-8, or pass data files in a list: [{list_path!r}]"
+            )
+        data = start + stream.read()
+    if encoding is None:
+        return data.decode("utf-8", "surrogateescape")
+    return data.decode(encoding, "replace")
+
+
+def _split_line(line: str, folder: str) -> tuple[list[str], str]:
+    """The files on a line, and the rest of it from the first word that begins none.
+
+    A space may part two paths or belong to one, so each path is the fewest words that name a
+    file, unless the whole line does.
+    """
+    if line and (whole := _locate(line, folder)):
+        return [whole], ""
+    paths: list[str] = []
+    words = [match.span() for match in re.finditer(r"\S+", line)]
+    first = 0
+    while first < len(words):
+        start = words[first][0]
+        for _, end in words[first : first + _MOST_WORDS_IN_A_PATH]:
+            first += 1
+            if path := _locate(line[start:end], folder):
+                paths.append(path)
+                break
+        else:
+            return paths, line[start:end]
+    return paths, ""
+
+
+def _spellings(entry: str) -> Iterator[str]:
+    """The entry as written, then unquoted, and as Windows or macOS would have meant it."""
+    yield entry
+    try:
+        entry.encode()
+    except UnicodeEncodeError:
+        entry = entry.encode("utf-8", "surrogateescape").decode("cp1252", "replace")
+    if len(entry) > 2 and entry[0] == entry[-1] and entry[0] in "\"'":
+        entry = entry[1:-1]
+    entry = entry.replace("\\", "/")
+    yield unicodedata.normalize("NFC", entry)
+    yield unicodedata.normalize("NFD", entry)
+
+
+def _locate(entry: str, folder: str) -> str | None:
+    for spelling in dict.fromkeys(_spellings(entry)):
+        for path in (spelling, os.path.join(folder, spelling)):
+            if os.path.isfile(path):
+                return _absolute(path)
+    return None
+
+
+def _beside_list(line: str, folder: str) -> str | None:
+    """MyCaffe cuts a line that starts with a dot to its base name, in the list's directory."""
+    if not line.startswith(".") or re.search(r"\s\.{1,2}[\\/]", line):
+        return None
+    return _locate(os.path.join(folder, re.split(r"[\\/]", line)[-1]), folder)

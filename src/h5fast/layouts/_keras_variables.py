@@ -1,0 +1,181 @@
+"""Keras 3's layout, `<path>/vars/<index>`, in one file or in shards."""
+
+from __future__ import annotations
+
+import errno
+import json
+import math
+import os
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import Any
+
+from .._engine import FileHandle, Node, wrap
+from .._errors import FormatError, NotFoundError, printable
+from .._opening import opened
+from ._objects import index_of, some, walk
+
+_SHARD_NAME = re.compile(r"(.*_)([0-9]{5})(\.weights\.h5)")
+_MOST_INDEX_BYTES = 256 << 20
+
+
+class Variables:
+    """The `vars` groups of a model. A key is the path of the object that owns one, or "."."""
+
+    def __init__(self) -> None:
+        #: Every part of each key's group: shards may hold one each.
+        self.groups: dict[str, list[tuple[FileHandle, Node]]] = {}
+        self.datasets: dict[str, dict[str, Node]] = {}
+
+    def add(self, file: FileHandle, root: Node) -> None:
+        for path, owner, group, members in walk(file, root):
+            before, found, within = f"./{path}/".rpartition("/vars/")
+            if not found:
+                continue
+            key = before[2:] or "."
+            if not within:
+                self.groups.setdefault(key, []).append((owner, group))
+            for name, node in members.items():
+                if node.kind != "dataset":
+                    continue
+                first = self.datasets.setdefault(key, {}).setdefault(within + name, node)
+                if first is not node:
+                    raise FormatError(
+                        f"{node.where}: this variable is also in {first.where}; the shards are "
+                        "not all from one save"
+                    )
+
+    def layers(self) -> dict[str, list[Node]]:
+        """The variables of each object that has any, but for optimizers and metrics."""
+        optimizers = {key for key, own in self.datasets.items() if _is_optimizer(key, own)}
+        return {
+            key: [self.datasets[key][name] for name in sorted(self.datasets[key], key=_natural)]
+            for key in sorted(self.datasets, key=_natural)
+            if re.split(r"[/\\]", key)[0] not in ("optimizer", "metrics")
+            and optimizers.isdisjoint(_lineage(key))
+        }
+
+    def own_names(self, layers: dict[str, list[Node]]) -> dict[str, list[str]]:
+        """For each name that a layer had in the model, the keys of `layers` that it stands for.
+
+        A layer without variables of its own stands for those below it, as an LSTM for its cell.
+        """
+        below: dict[str, list[str]] = {}
+        for key in layers:
+            for ancestor in _lineage(key):
+                below.setdefault(ancestor, []).append(key)
+        names: dict[str, list[str]] = {}
+        for key, keys in below.items():
+            if (name := self._own_name(key)) is not None:
+                names.setdefault(name, []).extend([key] if key in layers else keys)
+        return {name: list(dict.fromkeys(keys)) for name, keys in names.items()}
+
+    def _own_name(self, key: str) -> str | None:
+        for file, group in self.groups.get(key, ()):
+            name = wrap(file, group).attrs.get("name")
+            if isinstance(name, bytes):
+                return name.decode("utf-8", "surrogateescape")
+            if isinstance(name, str):
+                return name
+        return None
+
+    def stored_bytes(self) -> int:
+        return sum(
+            math.prod(node.shape or ()) * node.item_size
+            for own in self.datasets.values()
+            for node in own.values()
+        )
+
+
+def read_shards(path: str, options: dict[str, Any], stack: ExitStack) -> tuple[Variables, int]:
+    """The union of the shards of a `.weights.json` index, left open on `stack`, and `threads`."""
+    weight_map, total_size = _read_index(path)
+    shard_lists = [[v] if isinstance(v, str) else v for v in weight_map.values()]
+    names = sorted({name for shards in shard_lists for name in shards})
+    variables, threads = Variables(), 0
+
+    def add(name: str) -> None:
+        nonlocal threads
+        shard = os.path.join(os.path.dirname(path), name)
+        if not os.path.exists(shard):
+            message = f"{printable(path)} needs this shard beside it"
+            raise FileNotFoundError(errno.ENOENT, message, shard)
+        file, root, threads = stack.enter_context(opened(shard, dict(options)))
+        variables.add(file, root)
+
+    for name in names:
+        add(name)
+    # Keras 3.10.0 lists only each group's first shard. The total says when we have the rest,
+    # and so keeps out those that an earlier, larger save left behind.
+    if any(isinstance(shards, str) for shards in weight_map.values()):
+        for name in _unlisted_shards(names):
+            size = variables.stored_bytes()
+            exists = os.path.exists(os.path.join(os.path.dirname(path), name))
+            if size == total_size or (size > total_size and not exists):
+                break
+            add(name)
+
+    for group in weight_map:
+        key = group.removesuffix("vars").strip("/") or "."
+        own = variables.datasets.get(key, {})
+        indices = {index_of(name) for name in own} - {None}
+        absent = next((i for i in range(len(indices) if own else 1) if i not in indices), None)
+        if absent is not None:
+            raise NotFoundError(
+                f"{printable(path)}: variable {absent} of {printable(group)} is in none of the "
+                f"shards ({some(names)}); they are not all from one save"
+            )
+    return variables, threads
+
+
+def _read_index(path: str) -> tuple[dict[str, str | list[str]], float]:
+    expected = f"{printable(path)}: expected Keras's index of shards, JSON with a 'weight_map'"
+    with open(path, "rb") as stream:
+        if os.fstat(stream.fileno()).st_size > _MOST_INDEX_BYTES:
+            raise FormatError(f"{expected}, found a file too large to be one")
+        text = stream.read()
+    try:
+        index = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f"{expected}, found {text[:40]!r}, which is not JSON: {error}") from None
+    if not isinstance(index, dict) or not isinstance(index.get("weight_map"), dict):
+        found = f"the keys {some(index)}" if isinstance(index, dict) else type(index).__name__
+        raise FormatError(f"{expected}, found {found}")
+    for group, shards in index["weight_map"].items():
+        for name in shards if isinstance(shards, list) else [shards]:
+            if not isinstance(name, str) or name in ("", ".", "..") or re.search(r"[/\\\0]", name):
+                raise FormatError(
+                    f"{printable(path)}: expected the bare name of a shard beside the index for "
+                    f"{printable(group)}, found {name!r}"
+                )
+    metadata = index.get("metadata")
+    total_size = metadata.get("total_size") if isinstance(metadata, dict) else None
+    return index["weight_map"], total_size if isinstance(total_size, int | float) else 0
+
+
+def _unlisted_shards(names: list[str]) -> Iterator[str]:
+    if match := _SHARD_NAME.fullmatch(names[0]):
+        for number in range(100_000):
+            if (name := f"{match[1]}{number:05}{match[3]}") not in names:
+                yield name
+
+
+def _is_optimizer(key: str, own: dict[str, Node]) -> bool:
+    """One that the model holds under a name of its own, as a GAN does. It counts steps first."""
+    first = own.get("0")
+    counts_steps = first is not None and first.shape == () and first.type_class == "integer"
+    return counts_steps and "optimizer" in key.rpartition("/")[2]
+
+
+def _lineage(key: str) -> Iterator[str]:
+    """`key` and the keys above it, but for the root's."""
+    while key:
+        yield key
+        key = key.rpartition("/")[0]
+
+
+def _natural(name: str) -> list[str | tuple[int, str]]:
+    """A sort key by which 2 comes before 10, and numbers before words."""
+    parts = re.split(r"([0-9]+)", name)
+    return [(len(part), part) if i % 2 else part for i, part in enumerate(parts)]

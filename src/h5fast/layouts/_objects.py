@@ -1,0 +1,93 @@
+"""Finding the objects that a layout calls for, and saying what is there instead."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from .._engine import FileHandle, Link, Node
+from .._errors import DTypeError, FormatError, NotFoundError, ShapeError, printable
+
+
+def index_of(name: str) -> int | None:
+    """The number that `name` spells as "%d" would, if it does."""
+    if name.isascii() and name.isdigit() and len(name) < 19 and (name[0] != "0" or name == "0"):
+        return int(name)
+    return None
+
+
+def some(names: Iterable[str], most: int = 8) -> str:
+    """The first few names, for a message."""
+    names = list(names)
+    shown = ", ".join(f"'{printable(name)}'" for name in names[:most])
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown or "nothing"
+
+
+def contents(file: FileHandle, group: Node) -> str:
+    """What a group holds, for a message."""
+    return some(link.name for link in file.links(group))
+
+
+def follow(file: FileHandle, group: Node, link: Link) -> tuple[FileHandle, Node]:
+    """A link's object. One that dangles or is refused raises: to skip it would lose a tensor."""
+    node = file.follow(group, link)
+    return file.find(group, link.name) if node is None else (file, node)
+
+
+def require(
+    file: FileHandle, group: Node, name: str, kind: str, layout: str
+) -> tuple[FileHandle, Node]:
+    """The group or dataset `name`, which every `layout` has."""
+    try:
+        owner, node = file.find(group, name, False)
+    except NotFoundError:
+        raise NotFoundError(
+            f"{group.where}: expected the {kind} '{printable(name)}' of {layout}, "
+            f"but found {contents(file, group)}"
+        ) from None
+    check_kind(node, kind, layout)
+    return owner, node
+
+
+def check_kind(node: Node, kind: str, layout: str) -> None:
+    if node.kind != kind:
+        raise FormatError(f"{node.where}: expected a {kind} here in {layout}, found a {node.kind}")
+
+
+def shape_of(dataset: Node) -> tuple[int, ...]:
+    if dataset.shape is None:
+        raise ShapeError(f"{dataset.where}: expected an array, found a null dataspace (no shape)")
+    return dataset.shape
+
+
+def class_fault(dataset: Node) -> DTypeError | None:
+    """What is wrong, if the dataset does not hold integers or floats."""
+    if dataset.type_class in ("integer", "float"):
+        return None
+    found = "enum (bool)" if dataset.type_class == "bool" else dataset.type_class
+    return DTypeError(
+        f"{dataset.where}: expected integers or floats, found the class {found}; "
+        "read it with h5fast.read, or store it as numbers"
+    )
+
+
+def walk(file: FileHandle, top: Node) -> Iterator[tuple[str, FileHandle, Node, dict[str, Node]]]:
+    """Each group from `top` down: its path below `top`, its file, itself and its members."""
+    branches: set[tuple[tuple[int, ...], int]] = set()
+    pending = [("", file, top)]
+    while pending:
+        path, file, group = pending.pop()
+        members = {link.name: follow(file, group, link) for link in file.links(group)}
+        below = [
+            (f"{path}/{name}" if path else name, owner, node)
+            for name, (owner, node) in members.items()
+            if node.kind == "group"
+        ]
+        if below:
+            if (file.identity, group.address) in branches:
+                raise FormatError(
+                    f"{group.where}: expected a tree of layers, found a link back to a group "
+                    "that was already visited; `h5fast tree` shows it"
+                )
+            branches.add((file.identity, group.address))
+        yield path, file, group, {name: node for name, (_, node) in members.items()}
+        pending.extend(reversed(below))

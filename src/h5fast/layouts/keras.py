@@ -1,0 +1,178 @@
+"""Keras weights, without Keras: legacy `.h5`, `.weights.h5`, `.weights.json` and `.keras`."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from .._engine import Node
+from .._errors import Error, FormatError, NotFoundError, ShapeError, printable
+from .._model import LoadReport, fill_targets
+from .._opening import opened
+from .._reading import as_dtype
+from ._arguments import target_lists
+from ._arrays import allocate_for, native_dtype
+from ._keras_legacy import find_legacy_layers
+from ._keras_variables import Variables, read_shards
+from ._objects import contents, some
+
+__all__ = ["load_weights", "read_weights"]
+
+_Layers = dict[str, list[Node]]
+
+
+def read_weights(
+    source: Any, *, dtype: DTypeLike | None = None, stored: Any = None, **options: Any
+) -> dict[str, list[NDArray[Any]]]:
+    """Read the layers that have weights, each list in Keras's order, without optimizer state.
+
+    Keys are layer names in legacy files, in the model's order, and group paths such as
+    "layers/dense_1" in Keras 3's. `dtype` converts floating-point weights only. Legacy files do
+    not mark bfloat16: state it with `stored="bfloat16"`.
+    """
+    wanted = None if dtype is None else as_dtype(dtype)
+    with _opened_model(source, options) as (_, layers, _, threads):
+        datasets = [dataset for weights in layers.values() for dataset in weights]
+        dtypes = [_result_dtype(dataset, wanted, stored) for dataset in datasets]
+        arrays = allocate_for(datasets, dtypes)
+        pairs = [(node.name, node, array) for node, array in zip(datasets, arrays, strict=True)]
+        fill_targets(pairs, LoadReport(list(layers), [], []), stored=stored, threads=threads)
+    remaining = iter(arrays)
+    return {key: [next(remaining) for _ in weights] for key, weights in layers.items()}
+
+
+def load_weights(
+    source: Any,
+    layers: Mapping[str, Iterable[Any]],
+    *,
+    strict: bool = True,
+    stored: Any = None,
+    **options: Any,
+) -> LoadReport:
+    """Load weights into `layers`, which maps a layer to its list of targets, in Keras's order.
+
+    A layer is named by its key in `read_weights`, or by the name that it had in the model. With
+    `strict`, every layer that has weights must be on both sides. Counts, shapes and types must
+    match either way, and are all checked before anything is written.
+    """
+    targets = target_lists(layers)
+    with _opened_model(source, options) as (where, found, own_names, threads):
+        faults: list[Error] = []
+        keys: dict[str, str] = {}
+        for name, outs in targets.items():
+            matches = [name] if name in found else own_names.get(name, [])
+            if len(matches) == 1 and (outs or name in found):
+                keys[name] = matches[0]
+            elif matches and outs:
+                faults.append(
+                    NotFoundError(
+                        f"{where}: the name '{printable(name)}' stands for several groups; "
+                        f"load each by its path: {some(matches)}"
+                    )
+                )
+        taken = set(keys.values())
+        report = LoadReport(
+            list(keys),
+            [name for name, outs in targets.items() if outs and name not in keys],
+            [key for key in found if key not in taken],
+        )
+        if strict:
+            faults += _name_faults(where, report, found, own_names)
+
+        pairs: list[tuple[str, Node, Any]] = []
+        for name, key in keys.items():
+            datasets, outs = found[key], targets[name]
+            if len(datasets) == len(outs):
+                pairs += [(f"{name}[{i}]", datasets[i], out) for i, out in enumerate(outs)]
+            else:
+                faults.append(
+                    ShapeError(
+                        f"{where}: layer '{printable(name)}' has {len(datasets)} weights, of "
+                        f"shapes {[dataset.shape for dataset in datasets]}, but was given "
+                        f"{len(outs)} targets"
+                    )
+                )
+        fill_targets(pairs, report, faults=faults, stored=stored, threads=threads)
+    return report
+
+
+@contextmanager
+def _opened_model(
+    source: Any, options: dict[str, Any]
+) -> Iterator[tuple[str, _Layers, dict[str, list[str]], int]]:
+    """The source's name, its layers' datasets, the keys behind each own name, and `threads`."""
+    path = os.fsdecode(source) if isinstance(source, str | os.PathLike) else None
+    if path is not None and os.path.isdir(path):
+        source = path = _weights_in_directory(path)
+    with ExitStack() as stack:
+        if path is not None and path.lower().endswith(".json"):
+            variables, threads = read_shards(path, options, stack)
+            where = printable(path)
+        else:
+            file, root, threads = stack.enter_context(opened(source, options))
+            where = printable(file.name)
+            if (legacy := find_legacy_layers(file, root)) is not None:
+                yield where, legacy, {}, threads
+                return
+            variables = Variables()
+            variables.add(file, root)
+            if not variables.groups:
+                raise FormatError(
+                    f"{root.where}: expected Keras weights (an attribute 'layer_names', or "
+                    f"groups named 'vars'), but found {contents(file, root)}; h5fast.load reads "
+                    "any file"
+                )
+        layers = variables.layers()
+        yield where, layers, variables.own_names(layers), threads
+
+
+def _weights_in_directory(folder: str) -> str:
+    """Keras can save the members of a `.keras` archive in a plain directory."""
+    names = os.listdir(folder)
+    for name in ("model.weights.h5", "model.weights.json"):
+        if name in names:
+            return os.path.join(folder, name)
+    raise FileNotFoundError(
+        errno.ENOENT,
+        f"expected model.weights.h5 in a saved Keras model, but found {some(sorted(names))}",
+        folder,
+    )
+
+
+def _result_dtype(dataset: Node, wanted: np.dtype[Any] | None, stored: Any) -> np.dtype[Any]:
+    own = native_dtype(dataset, stored if dataset.type_class == "opaque" else None)
+    floating = own.kind == "f" or own.name == "bfloat16"
+    return wanted if floating and wanted is not None else own
+
+
+def _name_faults(
+    where: str, report: LoadReport, found: _Layers, own_names: dict[str, list[str]]
+) -> list[Error]:
+    faults: list[Error] = [
+        NotFoundError(
+            f"{where}: no layer with weights is named '{printable(name)}'; the closest are "
+            f"{some(_closest(name, [*found, *own_names]))}"
+        )
+        for name in report.missing
+        if name not in own_names
+    ]
+    if report.unexpected:
+        faults.append(
+            NotFoundError(
+                f"{where}: there are no targets for {some(report.unexpected, 20)}; add them, or "
+                "pass strict=False"
+            )
+        )
+    return faults
+
+
+def _closest(name: str, names: list[str]) -> list[str]:
+    import difflib
+
+    return difflib.get_close_matches(name, dict.fromkeys(names), 3, 0)

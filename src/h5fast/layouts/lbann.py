@@ -1,0 +1,275 @@
+"""LBANN's samples: one HDF5 file each, of which a rank reads only its slab."""
+
+from __future__ import annotations
+
+import errno
+import glob
+import math
+import operator
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from .._engine import FileHandle, Node, Plan, Selection, allocate, check_limit
+from .._errors import ShapeError, printable
+from .._opening import opened
+from .._reading import as_dtype, check_cast, source_dtype
+from ._arguments import at_least, rank_in_world
+from ._file_lists import StrPath, absolute_paths
+from ._objects import require, shape_of
+
+__all__ = ["Sample", "Samples"]
+
+_LAYOUT = "an LBANN sample"
+_FILES_PER_PLAN = 64  # open at once, well below the usual limit on descriptors
+
+_Arrays = dict[str, NDArray[Any]]
+
+
+class Sample(Mapping[str, Any]):
+    """A sample or a batch of them. Fields that were not asked for are None.
+
+    It is also a mapping of the fields that are present, which is what torch's DataLoader collates.
+    """
+
+    __slots__ = ("_arrays",)
+
+    def __init__(self, arrays: Mapping[str, Any]) -> None:
+        self._arrays = dict(arrays)
+
+    @property
+    def data(self) -> Any:
+        return self._arrays["data"]
+
+    @property
+    def labels(self) -> Any:
+        return self._arrays.get("labels")
+
+    @property
+    def responses(self) -> Any:
+        return self._arrays.get("responses")
+
+    def __getitem__(self, field: str) -> Any:
+        return self._arrays[field]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    def __repr__(self) -> str:
+        fields = (f"{name}={array.dtype}{list(array.shape)}" for name, array in self.items())
+        return f"Sample({', '.join(fields)})"
+
+
+class _Field(NamedTuple):
+    name: str  # in the file
+    shape: tuple[int, ...]  # in the first file, and so in all
+    slab: tuple[slice, ...]
+    slab_shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
+class Samples:
+    """The samples of LBANN's `hdf5_reader`, as a sequence that is also a torch Dataset.
+
+    `files` is a glob, whose matches are sorted, or a sequence of paths. `data`, `labels` and
+    `responses` name datasets. Each run of `partitions` consecutive ranks splits a sample along
+    `axis`; labels are split too if `hyperslab_labels`. Data and labels convert to `dtype` and
+    responses to float32, under "unsafe". Up to `keep_bytes` of what is read stay in memory.
+    """
+
+    #: Of a whole sample's data.
+    shape: tuple[int, ...]
+    #: Of this rank's part of it.
+    slab_shape: tuple[int, ...]
+
+    def __init__(
+        self,
+        files: StrPath | Iterable[StrPath],
+        *,
+        data: str,
+        labels: str | None = None,
+        responses: str | None = None,
+        hyperslab_labels: bool = False,
+        dtype: DTypeLike = "float32",
+        partitions: int = 1,
+        axis: int = 1,
+        rank: int = 0,
+        world_size: int = 1,
+        shuffle: bool = False,
+        seed: int = 0,
+        keep_bytes: int = 0,
+        **options: Any,
+    ) -> None:
+        partitions = at_least(1, "partitions", partitions)
+        rank, world_size = rank_in_world(rank, world_size)
+        if world_size % partitions:
+            raise ValueError(
+                f"world_size ({world_size}) must be a multiple of partitions ({partitions})"
+            )
+        if not -4 <= operator.index(axis) < 4:
+            raise ValueError(f"axis must be one of a sample's four, not {axis}")
+        axis %= 4
+        self._run, part = divmod(rank, partitions)
+        self._runs = world_size // partitions
+        self._shuffle = shuffle
+        self._seed = at_least(0, "seed", seed)
+        self._options = options
+        self._paths = (
+            _matches(files) if isinstance(files, str | os.PathLike) else absolute_paths(files)
+        )
+
+        names = {"data": data, "labels": labels, "responses": responses}
+        split = ("data", "labels") if hyperslab_labels else ("data",)
+        self._fields: dict[str, _Field] = {}
+        with opened(self._paths[0], dict(options)) as (file, root, _):
+            for role, name in names.items():
+                if name is None and role != "data":
+                    continue
+                _, dataset = require(file, root, name, "dataset", _LAYOUT)
+                shape = slab_shape = shape_of(dataset)
+                slab: tuple[slice, ...] = ()
+                if role in split:
+                    whole = self._fields["data"].shape if self._fields else shape
+                    depth = _slab_depth(dataset, whole, axis, partitions)
+                    slab = (*[slice(None)] * axis, slice(part * depth, (part + 1) * depth))
+                    slab_shape = (*shape[:axis], depth, *shape[axis + 1 :])
+                wanted = as_dtype("float32" if role == "responses" else dtype)
+                self._fields[role] = _Field(name, shape, slab, slab_shape, wanted)
+                self._find(file, root, self._fields[role])
+        self.shape = self._fields["data"].shape
+        self.slab_shape = self._fields["data"].slab_shape
+
+        self._sample_bytes = sum(
+            math.prod(field.slab_shape) * field.dtype.itemsize for field in self._fields.values()
+        )
+        self._most_kept = at_least(0, "keep_bytes", keep_bytes) // max(1, self._sample_bytes)
+        self._kept: dict[int, _Arrays] = {}
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def __getitem__(self, index: int) -> Sample:
+        """This rank's slab of the sample in file number `index`, whatever `shuffle` is."""
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Sample]:
+        """Several samples by one plan. A DataLoader calls this for each batch."""
+        batch = self._read([self._checked(index) for index in indices])
+        return [
+            Sample({role: array[slot, ...] for role, array in batch.items()})
+            for slot in range(len(indices))
+        ]
+
+    def __iter__(self) -> Iterator[Sample]:
+        return (self[index] for index in range(len(self)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_kept": {}}
+
+    def batches(self, batch_size: int, epoch: int = 0) -> Iterator[Sample]:
+        """This rank's share of one epoch, stacked `batch_size` at a time; the last may be short.
+
+        The ranks of one run get the same samples in the same order, and the runs share the epoch
+        without overlap. With `shuffle`, the order depends on `seed` and `epoch` alone.
+        """
+        batch_size, epoch = at_least(1, "batch_size", batch_size), at_least(0, "epoch", epoch)
+        order: Sequence[int] = range(len(self))
+        if self._shuffle:
+            order = np.random.default_rng([epoch, self._seed]).permutation(len(self)).tolist()
+        share = order[self._run :: self._runs]
+        return (
+            Sample(self._read(share[start : start + batch_size]))
+            for start in range(0, len(share), batch_size)
+        )
+
+    def _checked(self, index: int) -> int:
+        index = operator.index(index)
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"there is no sample {index}; there are {len(self)} files")
+        return index % len(self)
+
+    def _read(self, indices: Sequence[int]) -> _Arrays:
+        batch: _Arrays = {}
+        unread = [(slot, index) for slot, index in enumerate(indices) if index not in self._kept]
+        for start in range(0, len(unread), _FILES_PER_PLAN):
+            with ExitStack() as stack:
+                plan, threads = Plan(), 0
+                for slot, index in unread[start : start + _FILES_PER_PLAN]:
+                    source = opened(self._paths[index], dict(self._options))
+                    file, root, threads = stack.enter_context(source)
+                    for role, field in self._fields.items():
+                        dataset = self._find(file, root, field)
+                        if not batch:
+                            check_limit(dataset, len(indices) * self._sample_bytes)
+                            batch = self._allocate(len(indices))
+                        slab = Selection(field.shape, field.slab) if field.slab else None
+                        plan.add(dataset, slab, batch[role][slot, ...], None, True)
+                plan.run(threads)
+        batch = batch or self._allocate(len(indices))
+
+        # Nothing is evicted: each epoch reads every sample once, so no newcomer is worth more.
+        fresh = {slot for slot, _ in unread}
+        for slot, index in enumerate(indices):
+            if slot not in fresh:
+                for role, array in self._kept[index].items():
+                    batch[role][slot] = array
+            elif len(self._kept) < self._most_kept:
+                self._kept[index] = {role: array[slot, ...].copy() for role, array in batch.items()}
+        return batch
+
+    def _allocate(self, count: int) -> _Arrays:
+        return {
+            role: allocate((count, *field.slab_shape), field.dtype)
+            for role, field in self._fields.items()
+        }
+
+    def _find(self, file: FileHandle, root: Node, field: _Field) -> Node:
+        _, dataset = require(file, root, field.name, "dataset", _LAYOUT)
+        if dataset.shape != field.shape:
+            raise ShapeError(
+                f"{dataset.where}: shape {dataset.shape} differs from {field.shape} in the first "
+                f"file, {printable(self._paths[0])}; all samples must have one shape"
+            )
+        check_cast(dataset.where, source_dtype(dataset, None), field.dtype, "unsafe")
+        return dataset
+
+
+def _matches(files: StrPath) -> list[str]:
+    pattern = os.fsdecode(files)
+    if os.path.isdir(pattern):
+        advice = f"expected a pattern such as {os.path.join(pattern, '*.hdf5')!r}, not a directory"
+        raise IsADirectoryError(errno.EISDIR, advice, pattern)
+    paths = [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern, recursive=True))
+    if not paths:
+        raise FileNotFoundError(errno.ENOENT, "No file matches the pattern", pattern)
+    return absolute_paths(paths)
+
+
+def _slab_depth(dataset: Node, data_shape: tuple[int, ...], axis: int, partitions: int) -> int:
+    """The length of each rank's part of the data, or of dense labels, along `axis`."""
+    shape = shape_of(dataset)
+    if len(shape) != 4:
+        raise ShapeError(
+            f"{dataset.where}: expected rank 4, as in (channels, depth, height, width), "
+            f"found shape {shape}"
+        )
+    if shape[axis] != data_shape[axis]:
+        raise ShapeError(
+            f"{dataset.where}: labels of shape {shape} cannot be split along axis {axis} like "
+            f"data of shape {data_shape}; pass hyperslab_labels=False to read them whole"
+        )
+    depth, remainder = divmod(shape[axis], partitions)
+    if remainder:
+        raise ShapeError(
+            f"{dataset.where}: shape {shape} does not split into {partitions} slabs of "
+            f"{(*shape[:axis], depth, *shape[axis + 1 :])}; partitions must divide "
+            f"{shape[axis]}, the length of axis {axis}"
+        )
+    return depth

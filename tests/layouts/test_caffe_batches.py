@@ -1,0 +1,211 @@
+"""The HDF5 data layer's stream of rows."""
+
+import itertools
+import tracemalloc
+
+import h5py
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+import h5fast
+from h5fast.layouts import caffe
+from support.layouts import open_descriptors, same, write
+
+NAMES = ["data", "label"]
+
+
+def write_rows(folder, counts, width=3, dtype="f4", **options):
+    """Rows are numbered through all the files; that number is the label, and fills the row."""
+    paths, start = [], 0
+    for count in counts:
+        label = np.arange(start, start + count)
+        data = (label[:, None] + np.arange(width)).astype(dtype)
+        paths.append(write(folder / f"{len(paths)}.h5", {"data": data, "label": label}, **options))
+        start += count
+    return paths
+
+
+def labels_of(batches, count):
+    """The labels of some batches, each checked against its row."""
+    labels = []
+    for batch in itertools.islice(batches, count):
+        assert_array_equal(
+            batch["data"], batch["label"][:, None] + np.arange(batch["data"].shape[1])
+        )
+        labels += batch["label"].astype(int).tolist()
+    return labels
+
+
+class TestUpstreamValues:
+    @pytest.fixture
+    def files(self, corpus):
+        return [corpus / "caffe/sample_data.h5", corpus / "caffe/sample_data_2_gzip.h5"]
+
+    @pytest.mark.parametrize("dtype", ["float32", "float64"])
+    def test_read(self, files, dtype):
+        batches = caffe.Batches(files, ["data", "label", "label2"], 5, dtype=dtype)
+        for t in range(10):
+            label = (1 + 5 * (t % 2) + np.arange(5)).reshape(5, 1).astype(dtype)
+            data = (1200 * (t % 4) + np.arange(1200)).reshape(5, 8, 6, 5).astype(dtype)
+            same(next(batches), {"data": data, "label": label, "label2": label + 1})
+
+    @pytest.mark.parametrize("rank", range(8))
+    def test_skip(self, files, rank):
+        batch = next(caffe.Batches(files, NAMES, 5, rank=rank, world_size=8))
+        assert batch["label"].ravel().tolist() == [1 + (rank + 8 * i) % 10 for i in range(5)]
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(
+    counts=st.lists(st.integers(1, 9), min_size=1, max_size=4),
+    batch_size=st.integers(1, 25),
+    world_size=st.integers(1, 4),
+    shuffle=st.booleans(),
+    width=st.sampled_from([2, 1100]),
+    dtype=st.sampled_from(["u2", ">f4"]),
+    compression=st.sampled_from([None, "gzip"]),
+)
+def test_ranks_deal_out_one_stream(
+    tmp_path_factory, counts, batch_size, world_size, shuffle, width, dtype, compression
+):
+    paths = write_rows(
+        tmp_path_factory.mktemp("rows"), counts, width, dtype, compression=compression
+    )
+    total, length = sum(counts), 3 * batch_size * world_size
+    stream = labels_of(caffe.Batches(paths, NAMES, length, shuffle=shuffle), 1)
+    if not shuffle:
+        assert stream == [k % total for k in range(length)]
+    for start in range(0, length - total + 1, total):
+        assert sorted(stream[start : start + total]) == list(range(total))
+    for rank in range(world_size):
+        share = caffe.Batches(
+            paths, NAMES, batch_size, shuffle=shuffle, rank=rank, world_size=world_size
+        )
+        assert labels_of(share, 3) == stream[rank::world_size]
+
+
+def test_shuffled_shares_are_disjoint(tmp_path):
+    paths = write_rows(tmp_path, [17, 30, 13])
+    ranks = [
+        caffe.Batches(paths, NAMES, 5, shuffle=True, seed=3, rank=rank, world_size=4)
+        for rank in range(4)
+    ]
+    for _ in range(2):
+        assert sorted(row for batches in ranks for row in labels_of(batches, 3)) == list(range(60))
+
+
+def test_shuffling_permutes_files_and_rows_on_each_pass(tmp_path):
+    paths = write_rows(tmp_path, [10] * 6)
+    passes = np.reshape(labels_of(caffe.Batches(paths, NAMES, 60, shuffle=True), 2), (2, 6, 10))
+    files, rows = np.divmod(passes, 10)
+    assert (files == files[:, :, :1]).all(), "files never interleave"
+    assert (files[0] != files[1]).any()
+    assert len({tuple(order) for order in rows.reshape(12, 10)}) == 12
+    other_seed = labels_of(caffe.Batches(paths, NAMES, 60, shuffle=True, seed=1), 1)
+    assert other_seed != passes[0].ravel().tolist()
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_a_file_need_not_fit_in_memory(tmp_path, shuffle, compression):
+    paths = write_rows(tmp_path, [8000], 256, compression=compression)  # 8 MB
+    arguments = {"shuffle": shuffle, "rank": 1, "world_size": 2}
+    expected = labels_of(caffe.Batches(paths, NAMES, 90, **arguments), 50)
+    tracemalloc.start()
+    try:
+        batches = caffe.Batches(paths, NAMES, 90, max_bytes=4 << 20, **arguments)
+        assert labels_of(batches, 50) == expected
+        assert tracemalloc.get_traced_memory()[1] < 4 << 20
+    finally:
+        tracemalloc.stop()
+
+
+def test_batches_are_the_callers_to_change(tmp_path):
+    batches = caffe.Batches(write_rows(tmp_path, [4]), NAMES, 4)
+    first = next(batches)
+    first["data"][:] = -1
+    assert labels_of(batches, 1) == [0, 1, 2, 3]
+    assert (first["data"] == -1).all()
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize("width", [3, 1100])
+def test_next_into_takes_any_type_and_strides(tmp_path, shuffle, width):
+    paths = write_rows(tmp_path, [5, 6], width)
+    batches, twin = (caffe.Batches(paths, NAMES, 4, shuffle=shuffle) for _ in range(2))
+    buffers = {"data": np.zeros((width, 4), "f8").T, "label": np.zeros(4, "i8")}
+    for _ in range(3):
+        assert batches.next_into(buffers) is buffers
+        expected = next(twin)
+        assert_array_equal(buffers["data"], expected["data"])
+        assert_array_equal(buffers["label"], expected["label"])
+        same(next(batches), next(twin))
+
+
+def test_values_saturate(tmp_path):
+    path = write(tmp_path / "x.h5", {"x": np.array([300, -5, 7], "i2")})
+    assert next(caffe.Batches([path], "x", 3, dtype="u1"))["x"].tolist() == [255, 0, 7]
+
+
+def test_bad_buffers_consume_no_rows(tmp_path):
+    batches = caffe.Batches(write_rows(tmp_path, [9]), NAMES, 2)
+    with pytest.raises(h5fast.ShapeError, match=r"\(2, 3\).*\(3, 2\)"):
+        batches.next_into({"data": np.zeros((3, 2)), "label": np.zeros(2)})
+    with pytest.raises(KeyError, match="label"):
+        batches.next_into({"data": np.zeros((2, 3))})
+    assert labels_of(batches, 1) == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("contents", "error", "message"),
+    [
+        ({"data": np.zeros((2, 4)), "label": [0, 0]}, h5fast.ShapeError, r"\(2, 4\).*\(3, 3\)"),
+        ({"data": np.zeros((2, 3, 1)), "label": [0, 0]}, h5fast.ShapeError, r"\(2, 3, 1\)"),
+        ({"data": np.zeros((0, 3)), "label": []}, h5fast.ShapeError, r"\(0, 3\)"),
+        ({"data": np.zeros((2, 3)), "label": [0]}, h5fast.ShapeError, r"\(1,\).*\(2, 3\)"),
+        ({"data": np.zeros((1, 3)), "label": 0}, h5fast.ShapeError, "at least one row"),
+        ({"data": np.zeros((1, 3)), "label": [b"cat"]}, h5fast.DTypeError, "string"),
+        ({"data": np.zeros((1, 3))}, h5fast.NotFoundError, "'label'.*found 'data'"),
+    ],
+)
+def test_a_bad_later_file_raises_and_skips_nothing(tmp_path, contents, error, message):
+    paths = write_rows(tmp_path, [3, 3])
+    write(paths[1], contents)
+    batches = caffe.Batches(paths, NAMES, 2)
+    assert labels_of(batches, 1) == [0, 1]
+    for _ in range(2):
+        with pytest.raises(error, match=f"1.h5.*{message}"):
+            next(batches)
+    write(paths[1], {"data": [[3, 4, 5]], "label": [3]})
+    assert labels_of(batches, 1) == [2, 3]
+
+
+def test_one_file_is_open_at_a_time(tmp_path):
+    paths = write_rows(tmp_path, [1] * 20)
+    before = open_descriptors()
+    with caffe.Batches(paths, NAMES, 50) as batches:
+        next(batches)
+        assert open_descriptors() <= before + 1
+    assert open_descriptors() <= before
+    with pytest.raises(ValueError, match="closed"):
+        next(batches)
+
+
+def test_a_batch_too_large_to_allocate(tmp_path):
+    with h5py.File(tmp_path / "wide.h5", "w") as file:
+        file.create_dataset("data", (2, 1 << 40), "f4", chunks=(1, 1024))
+    with pytest.raises(h5fast.LimitError, match="wide.h5"):
+        caffe.Batches([tmp_path / "wide.h5"], "data", 64)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"files": []}, {"names": []}, {"batch_size": 0}, {"rank": 1}, {"world_size": 0}, {"seed": -1}],
+)
+def test_bad_arguments(tmp_path, change):
+    arguments = {"files": write_rows(tmp_path, [2]), "names": NAMES, "batch_size": 1}
+    with pytest.raises(ValueError, match=next(iter(change))):
+        caffe.Batches(**arguments | change)
