@@ -1,0 +1,120 @@
+"""Reading a selection through libhdf5."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._engine import allocate, check_limit
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from .._dataset import Dataset
+    from .._engine import Selection
+    from .items import ItemType
+
+# Selecting an item by its coordinates costs libhdf5 about as much as reading this many in a row.
+_ITEMS_PER_POINT = 16
+_BYTES_PER_POINT = 64
+
+
+def read_selection(dataset: Dataset, item: ItemType, selection: Selection) -> NDArray[Any]:
+    """The result has the selection's shape, then that of an array type."""
+    axes = selection.axes
+    if 0 in selection.shape:
+        return np.zeros(selection.shape, item.dtype)
+    if selection.flat:
+        assert dataset.shape is not None
+        values = read_points(dataset, item, np.stack(np.unravel_index(axes[0], dataset.shape), 1))
+        return values.reshape(selection.shape + values.shape[1:])
+    values = read_product(dataset, item, axes)
+    return values.reshape(selection.shape + values.shape[len(axes) :])
+
+
+def read_product(
+    dataset: Dataset, item: ItemType, axes: Sequence[range | NDArray[np.int64]]
+) -> NDArray[Any]:
+    """The outer product of indices along each axis, none of them empty."""
+    spans = [_span(axis) for axis in axes]
+    counts = tuple(len(axis) for axis in axes)
+    is_slab = all(isinstance(axis, range) for axis in axes)
+    if not is_slab and not _worth_a_slab(dataset, item, spans, math.prod(counts)):
+        check_limit(dataset._node, math.prod(counts) * (_BYTES_PER_POINT + 16 * len(axes)))
+        grid = np.meshgrid(*map(np.asarray, axes), indexing="ij", copy=False)
+        values = read_points(dataset, item, np.stack(grid, -1).reshape(-1, len(axes)))
+        return values.reshape(counts + values.shape[1:])
+
+    values = _read(dataset, item, spans, None)
+    for number, (axis, span) in enumerate(zip(axes, spans, strict=True)):
+        if not isinstance(axis, range):
+            check_limit(dataset._node, values.nbytes + values.nbytes // len(span) * len(axis))
+            values = values.take(axis - span.start, number)
+        elif axis.step < 0:
+            values = np.flip(values, number).copy()
+    return values
+
+
+def read_points(dataset: Dataset, item: ItemType, points: NDArray[np.int64]) -> NDArray[Any]:
+    """The items at these rows of coordinates, of which there is at least one."""
+    spans = [_span(column) for column in points.T]
+    if _worth_a_slab(dataset, item, spans, len(points)):
+        box = _read(dataset, item, spans, None)
+        check_limit(dataset._node, box.nbytes + len(points) * item.dtype.itemsize)
+        return np.asarray(box[tuple((points - [span.start for span in spans]).T)])
+    return _read(dataset, item, spans, np.ascontiguousarray(points, np.int64))
+
+
+def blank(shape: Sequence[int], item: ItemType) -> NDArray[Any]:
+    """Zeros for libhdf5 to read into: it leaves padding, and some unwritten data, untouched."""
+    dtype, shape = item.raw, tuple(shape)
+    while dtype.subdtype:
+        dtype, shape = dtype.base, shape + dtype.shape
+    if dtype.names is not None:
+        return np.zeros(shape, dtype)
+    raw = allocate(shape, dtype)
+    raw.reshape(-1).view(np.uint8).fill(0)
+    return raw
+
+
+def bytes_needed(count: int, item: ItemType) -> int:
+    return count * (item.raw.itemsize + (item.dtype.itemsize if item.decode else 0))
+
+
+def _span(axis: range | NDArray[np.int64]) -> range:
+    """An ascending range that holds every index."""
+    if isinstance(axis, range):
+        return axis[::-1] if axis.step < 0 else axis
+    return range(int(axis.min()), int(axis.max()) + 1)
+
+
+def _worth_a_slab(dataset: Dataset, item: ItemType, spans: Sequence[range], wanted: int) -> bool:
+    if dataset._node.storage == "virtual":
+        return True  # libhdf5 cannot map every list of points onto the sources
+    # Pointed-to values and large items cost too much to read in vain.
+    spare = 1 if item.decode else max(1, min(_ITEMS_PER_POINT, 256 // item.raw.itemsize))
+    return math.prod(len(span) for span in spans) <= spare * wanted
+
+
+def _read(
+    dataset: Dataset, item: ItemType, spans: Sequence[range], points: NDArray[np.int64] | None
+) -> NDArray[Any]:
+    shape = [len(span) for span in spans] if points is None else [len(points)]
+    check_limit(dataset._node, bytes_needed(math.prod(shape), item))
+    file = dataset._file
+    try:
+        return dataset._identifier.read(
+            item.memory,
+            blank(shape, item),
+            item.decode,
+            file.max_bytes,
+            [span.start for span in spans],
+            [span[-1] - span.start + 1 for span in spans],
+            [span.step if len(span) > 1 else 1 for span in spans],
+            points,
+        )
+    finally:
+        file.verify()  # a rewritten file also explains a failure better than libhdf5 can

@@ -1,0 +1,32 @@
+# cython: language_level=3, auto_pickle=False
+"""libhdf5, directly: types, attributes, properties, references, and reads of what is not numbers.
+
+Each call is made without the GIL, under the core's lock. What the answers mean in NumPy's terms is
+decided in Python.
+"""
+
+from libc.stdint cimport int64_t, uint64_t, uintptr_t
+from libc.stdlib cimport free, malloc, realloc
+from libc.string cimport memcpy, memset, strlen
+
+from ._core cimport (
+    h5fast_driver_take_failure,
+    h5fast_error,
+    h5fast_lock,
+    h5fast_object,
+    h5fast_object_admit_read,
+    h5fast_object_open_id,
+    h5fast_unlock,
+)
+from ._engine cimport Node, raise_error
+
+from ._engine import check_limit
+
+include "_bindings/libhdf5.pxi"
+include "_bindings/identifier.pxi"
+include "_bindings/types.pxi"
+include "_bindings/spaces.pxi"
+include "_bindings/variable.pxi"
+include "_bindings/properties.pxi"
+include "_bindings/attributes.pxi"
+include "_bindings/objects.pxi"
