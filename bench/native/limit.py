@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import mmap
 import os
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import h5py
 import numpy as np
 
-from ..case import LIMIT, Array, Case, Check, Unavailable
+from ..case import LIMIT, Array, Case, Check, Unavailable, identical
 from ..data import Data
 from . import load_limit
 
 OPERATIONS = ("copy", "<f2><f4", "<f8><f4", "<f4><f2", ">f4><f4", "<i2><f4", "gzip", "zstd", "lzf")
 BLOCK_BYTES = 256 * 1024
+HUGE_PAGE = 2 << 20
 
 #: The index of a file in the case, an offset, a length, an operation, and the address to write to.
 Piece = tuple[int, int, int, int, int]
@@ -96,3 +100,22 @@ class Limit:
     def add_both_stores(self, pieces: Sequence[Piece], **options: Any) -> None:
         self.add("pread", pieces, **options)
         self.add("pread, streaming stores", pieces, streaming=True, **options)
+
+    def add_allocating(self, pieces: Sequence[Piece], expected: Array, claim: int) -> None:
+        """Read into new memory on huge pages. The pieces' addresses count from its start."""
+        table = np.array(pieces, np.int64)
+        places = table[:, 4].copy()
+
+        def read() -> Array:
+            memory = mmap.mmap(-1, expected.nbytes + 2 * HUGE_PAGE, mmap.MAP_PRIVATE)
+            with contextlib.suppress(OSError):  # a kernel without huge pages
+                memory.madvise(mmap.MADV_HUGEPAGE)
+            raw = np.frombuffer(memory, np.uint8)
+            out = raw[-raw.ctypes.data % HUGE_PAGE :][: expected.nbytes]
+            table[:, 4] = places + out.ctypes.data
+            self.run(table, claim=claim)
+            return out.view(expected.dtype).reshape(expected.shape)
+
+        if self.available:
+            check = partial(identical, expected=expected)
+            self._case.spelling(LIMIT, "pread into new huge pages", check)(lambda stack: read)

@@ -75,7 +75,8 @@ def build(make: Callable[[Data], tuple[Path, Tensors]], data: Data, threads: int
     case = Case([path], check, threads, outs, calls=calls)
     for contender, label, function in (
         (H5FAST, "h5fast_load", library.bench_with_h5fast),
-        (H5LT, "H5LTread_dataset_float", library.bench_with_h5lt),
+        (H5LT, "after a check of each shape", library.bench_with_h5lt),
+        (H5LT, "with no check", library.bench_with_h5lt_unchecked),
     ):
         read = partial(function, bytes(path), len(outs), names, targets)
         case.spelling(contender, label)(lambda stack, read=read: read)

@@ -24,7 +24,7 @@ from ..case import (
 )
 from ..data import Data, seeded
 from ..native import limit
-from . import peers
+from . import models, peers
 
 BATCH = 64
 
@@ -56,9 +56,9 @@ def caffe_batches(data: Data, threads: int) -> Case:
         from h5fast.layouts import caffe
 
         def read() -> None:
-            stream = caffe.Batches(paths, ["data", "label"], BATCH, shuffle=True)
-            for buffers in batches:
-                stream.next_into(buffers)
+            with caffe.Batches(paths, ["data", "label"], BATCH, shuffle=True) as stream:
+                for buffers in batches:
+                    stream.next_into(buffers)
 
         return read
 
@@ -97,7 +97,8 @@ def caffe_batches(data: Data, threads: int) -> Case:
 
 def one_records(data: Data, threads: int) -> Case:
     inputs = data.weights((data.scaled(2000), 1, 16, 16))
-    path = data.hdf5("one", {f"value/{i}/0": values for i, values in enumerate(inputs)})
+    tensors = {f"value/{i}/0": values for i, values in enumerate(inputs)}
+    path = data.hdf5("one", tensors)
 
     def check(records: list[list[Array]]) -> bool:
         return all_identical([only for (only,) in records], inputs)
@@ -108,7 +109,11 @@ def one_records(data: Data, threads: int) -> Case:
     def _(stack: ExitStack) -> Read:
         from h5fast.layouts import one
 
-        return lambda: list(one.Records(path))
+        def read() -> list[list[Array]]:
+            with one.Records(path) as records:
+                return list(records)
+
+        return read
 
     def with_h5py() -> list[list[Array]]:
         with h5py.File(path, "r") as file:
@@ -131,6 +136,7 @@ def one_records(data: Data, threads: int) -> Case:
 
     case.spelling(H5PY, "group[i][j][()]")(lambda stack: with_h5py)
     case.spelling(BY_HAND, "h5g and h5d, no sieve buffer")(lambda stack: by_hand)
+    models.add_limit(case, data, tensors)
     return case
 
 
@@ -143,7 +149,7 @@ def lbann_slabs(data: Data, threads: int) -> Case:
     paths = [
         data.hdf5(f"cube-{i:03}", {"full": cubes[i], "unitPar": responses[i]}) for i in range(count)
     ]
-    slabs = cubes[:, :, : side // 2].astype("f4")
+    slabs = cubes[:, :, : side // 2].astype("f4", order="C")
     expected = [array[i : i + 2] for i in range(0, count, 2) for array in (slabs, responses)]
 
     def check(batches: list[tuple[Array, Array]]) -> bool:
@@ -183,6 +189,14 @@ def lbann_slabs(data: Data, threads: int) -> Case:
 
     case.spelling(H5PY, "ds[slab].astype, then stack")(lambda stack: stacked)
     case.spelling(BY_HAND, "read_direct, cast into the batch")(lambda stack: in_place)
+
+    pieces = [
+        (*piece[:4], piece[4] - slabs.ctypes.data)
+        for file, offset in enumerate(_offset(path, "full") for path in paths)
+        for channel, run in enumerate(slabs[file])
+        for piece in limit.blocks(offset + channel * cubes[0, 0].nbytes, cubes.dtype, run, file)
+    ]
+    limit.Limit(case, data).add_allocating(pieces, slabs, claim=4)
     return case
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import mmap
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -16,7 +15,6 @@ from ..case import (
     H5FAST,
     H5PY,
     HIDEFIX,
-    LIMIT,
     PYFIVE,
     PYTABLES,
     SAFETENSORS,
@@ -32,7 +30,6 @@ from ..native import limit
 from . import peers
 
 Tensors = dict[str, Array]
-HUGE_PAGE = 2 << 20
 
 
 def big_tensors(data: Data) -> Tensors:
@@ -91,32 +88,19 @@ def build(name: str, tensors: Tensors, data: Data, threads: int) -> Case:
             options = {} if backend == "mmap" else {"backend": backend}
             return lambda: load_file(case.files[1], **options)
 
-    _add_limit(case, data, tensors)
+    add_limit(case, data, tensors)
     return case
 
 
-def _add_limit(case: Case, data: Data, tensors: Tensors) -> None:
-    """Reads into one fresh mapping on huge pages."""
+def add_limit(case: Case, data: Data, tensors: Tensors) -> None:
+    """For tensors of one size, in the case's first file."""
     expected = np.stack(list(tensors.values()))
+    size = expected[0].nbytes
     with h5py.File(case.files[0]) as file:
         offsets = [file[key].id.get_offset() for key in tensors]
-    pieces = np.zeros((len(offsets), 5), np.int64)
-    pieces[:, 1], pieces[:, 2] = offsets, expected[0].nbytes
-    places = np.arange(len(offsets)) * expected[0].nbytes
-    bare = limit.Limit(case, data)
-
-    def read() -> Array:
-        memory = mmap.mmap(-1, expected.nbytes + 2 * HUGE_PAGE, mmap.MAP_PRIVATE)
-        memory.madvise(mmap.MADV_HUGEPAGE)
-        raw = np.frombuffer(memory, np.uint8)
-        out = raw[-raw.ctypes.data % HUGE_PAGE :][: expected.nbytes]
-        pieces[:, 4] = places + out.ctypes.data
-        bare.run(pieces, claim=max(1, limit.BLOCK_BYTES // expected[0].nbytes))
-        return out.view(expected.dtype).reshape(expected.shape)
-
-    if bare.available:
-        label = "pread into new huge pages"
-        case.spelling(LIMIT, label, lambda out: identical(out, expected))(lambda stack: read)
+    pieces = [(0, offset, size, 0, i * size) for i, offset in enumerate(offsets)]
+    claim = max(1, limit.BLOCK_BYTES // size)
+    limit.Limit(case, data).add_allocating(pieces, expected, claim)
 
 
 def _h5py_visit(path: Path) -> Tensors:
