@@ -22,7 +22,7 @@ typedef struct {
 } h5fast_request;
 
 typedef struct {
-  int threads;       /* 0: what the first request's file allows */
+  int threads;       /* 0: what every request's file allows */
   int64_t allocated; /* by the caller for this call; it counts toward max_bytes */
   /* Called on the calling thread, with no lock held, about 20 times a second. Bytes are the
    * destinations'. Anything but 0 stops the run with H5FAST_E_CANCELLED. */

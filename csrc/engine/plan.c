@@ -240,7 +240,10 @@ static h5fast_status attempt(const h5fast_request *requests, size_t count,
                              const h5fast_run_options *options, h5fast_error *error) {
   plan run;
   h5fast_arena_init(&run.arena);
-  int threads = options->threads > 0 ? options->threads : requests->dataset->file->options.threads;
+  int threads = options->threads > 0 ? options->threads : H5FAST_MAX_THREADS;
+  for (size_t i = 0; i < count && options->threads <= 0; i++) {
+    threads = H5FAST_MIN(threads, requests[i].dataset->file->options.threads);
+  }
   run.round = (h5fast_round){.options = options,
                              .subject = requests->dataset,
                              .error = error,

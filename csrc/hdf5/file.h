@@ -38,7 +38,7 @@ H5FAST_PRIVATE void h5fast_file_retain(h5fast_file *file);
 /* The last release closes the file. */
 H5FAST_PRIVATE void h5fast_file_release(h5fast_file *file);
 
-h5fast_status h5fast_file_fail_closed(const h5fast_file *file, const char *object,
+H5FAST_PRIVATE h5fast_status h5fast_file_fail_closed(const h5fast_file *file, const char *object,
                                       h5fast_error *error);
 
 #endif

@@ -158,6 +158,8 @@ cdef extern from "hdf5/file.h" nogil:
         const void *bytes, int64_t size, const char *name, const h5fast_open_options *options,
         h5fast_file **file, h5fast_error *error)
     bint h5fast_file_close(h5fast_file *file)
+    h5fast_status h5fast_file_fail_closed(
+        const h5fast_file *file, const char *name, h5fast_error *error)
     void h5fast_file_retain(h5fast_file *file)
     void h5fast_file_release(h5fast_file *file)
 
@@ -230,6 +232,15 @@ cdef extern from "hdf5/object.h" nogil:
     h5fast_status h5fast_group_follow(
         h5fast_object *group, const h5fast_link *link, bint leave_file, h5fast_object **found,
         h5fast_error *error)
+
+
+cdef extern from "hdf5/general.h" nogil:
+    h5fast_status h5fast_dataset_check_sound(const h5fast_object *dataset, h5fast_error *error)
+
+
+cdef extern from "engine/job.h" nogil:
+    h5fast_status h5fast_check_limit(
+        const h5fast_object *dataset, int64_t needed, h5fast_error *error)
 
 
 cdef extern from "hdf5/walk.h" nogil:

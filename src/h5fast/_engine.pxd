@@ -1,3 +1,5 @@
+from libc.stdint cimport int64_t
+
 from ._core cimport h5fast_error, h5fast_file, h5fast_object, h5fast_status
 
 
@@ -12,12 +14,20 @@ cdef class Node:
     cdef Image image
     cdef readonly object shape
     cdef readonly object stored_dtype
+    cdef int64_t bytes_as(self, dtype) except -1
 
 
 cdef class FileHandle:
     cdef h5fast_file *pointer
     cdef Image image
     cdef dict recent
+    cdef object mapping
+    cdef readonly dict options
+    cdef FileHandle opened(self, h5fast_status status, const h5fast_error *error, dict settings)
+    cdef int enter(self, const char *name) except -1
+    cdef Node lookup(self, Node group, path, bint suggest)
+    cpdef FileHandle holder(self, Node node)
+    cdef object map_source(self)
 
 
 cdef int raise_error(const h5fast_error *error) except -1

@@ -1,11 +1,9 @@
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal, NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import Buffer
-
-_H = TypeVar("_H", bound=Handle)
 
 class Node:
     """An object's description. Everything here stays readable after the file is closed."""
@@ -16,6 +14,8 @@ class Node:
     where: str  # "file: /name", escaped: how every message about it starts
     shape: tuple[int, ...] | None  # None for a null dataspace, and for what is not a dataset
     item_size: int
+    swapped: bool  # not in this machine's byte order
+    widened: bool  # an odd precision, which libhdf5 converts to number_dtype
     # integer float bool complex enum bitfield opaque string compound reference vlen array time
     type_class: str
     storage: Literal["contiguous", "chunked", "unwritten", "compact", "virtual", "external"]
@@ -45,6 +45,14 @@ class FileHandle:
     identity: tuple[int, ...]  # equal for two opens of the same unchanged bytes
     max_bytes: int
     closed: bool
+    @staticmethod
+    def open_path(path: str, settings: dict[str, Any]) -> FileHandle: ...
+    @staticmethod
+    def open_descriptor(
+        descriptor: int, base: int, size: int, name: str, settings: dict[str, Any]
+    ) -> FileHandle: ...
+    @staticmethod
+    def open_image(buffer: Buffer, name: str, settings: dict[str, Any]) -> FileHandle: ...
     def close(self) -> None: ...
     def verify(self) -> None:
         """Raise FileChangedError if the open file's bytes were rewritten."""
@@ -56,6 +64,14 @@ class FileHandle:
     def links(self, group: Node, as_created: bool = False) -> list[Link]: ...
     def follow(self, group: Node, link: Link) -> Node | None:
         """The link's object, or None if it dangles or leads out of this file."""
+    def holder(self, node: Node) -> FileHandle:
+        """The handle of the file that holds the node: this one, unless a link led out of it."""
+    def datasets(self, group: Node) -> list[Node]:
+        """Every dataset below the group. Follows soft links, skips external ones and cycles."""
+    def view(self, node: Node, dtype: np.dtype[Any]) -> NDArray[Any]:
+        """Contiguous numbers as a read-only array that outlives close()."""
+    def offset_of(self, node: Node) -> int:
+        """A number with the alignment that view() would have."""
 
 class Handle:
     """Base of Group, Dataset and Datatype. Instances come from wrap(), without __init__."""
@@ -98,10 +114,12 @@ class Selection:
     # is their outer product, reshaped. With `flat` there is one array, of C-order positions.
     axes: tuple[range | NDArray[np.int64], ...]
     flat: bool
-    def __init__(self, shape: tuple[int, ...], key: Any, where: str = "") -> None: ...
+    def __init__(self, shape: tuple[int, ...], key: Any, where: str | Node = "") -> None: ...
 
 class Plan:
     """Requests that run as one call."""
+
+    nbytes: int  # of all the targets
 
     def add(
         self,
@@ -123,6 +141,15 @@ class Plan:
     ) -> None: ...
 
 def allocate(shape: Sequence[int], dtype: np.dtype[Any], align: int = 64) -> NDArray[Any]: ...
+def allocate_whole(nodes: list[Node], dtypes: list[np.dtype[Any]]) -> list[NDArray[Any]]:
+    """An array for each dataset, after checking their total against max_bytes."""
+
+def from_dlpack(producer: Any) -> NDArray[Any]: ...
+def bfloat16() -> np.dtype[Any]: ...
+def number_kind(dtype: np.dtype[Any]) -> Literal["b", "i", "u", "f", "c"] | None:
+    """NumPy's kind, with bfloat16 a float; None for a type that the engine does not convert."""
+
+def add_plugin_folder(folder: str) -> None: ...
 def check_limit(node: Node, needed_bytes: int) -> None:
     """Raise LimitError if that is more than the file's max_bytes."""
 

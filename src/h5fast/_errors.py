@@ -66,6 +66,22 @@ class LimitError(Error, MemoryError):
     __module__ = "h5fast"
 
 
+class ClosedError(Error, ValueError):
+    """The file is closed."""
+
+
+class TargetError(Error, ValueError, TypeError):
+    """``out`` cannot be written to. NumPy raises the first built-in for this, h5py the second."""
+
+
+class IndexValueError(ValueError, IndexError):
+    """An index for which h5py raises ValueError and NumPy IndexError."""
+
+
+class IndexTypeError(TypeError, IndexError):
+    """An index for which h5py raises TypeError and NumPy IndexError."""
+
+
 def printable(text: str) -> str:
     """Escape whatever in a name from a file a terminal would act on or could not encode."""
     if text.isprintable():

@@ -1,0 +1,309 @@
+# Open files.
+
+cdef enum:
+    MOST_RECENT_NAMES = 16384
+    WALK_STEP = 256  # links between looks for Ctrl-C
+
+Link = namedtuple("Link", "name kind address path filename")
+
+cdef tuple LINK_KINDS = ("hard", "soft", "external", "other")
+cdef tuple EXTERNAL_SETTINGS = ("nearby", "none", "any")
+
+
+@cython.final
+@cython.internal
+cdef class SourceBytes:
+    """Keeps bytes in memory alive for views, whatever becomes of their file."""
+
+    cdef h5fast_file *file
+    cdef object image
+
+    def __dealloc__(self):
+        if self.file != NULL:
+            with nogil:
+                core.h5fast_source_leave(&self.file.source)
+                core.h5fast_file_release(self.file)
+
+
+cdef core.h5fast_open_options open_options(dict settings) except *:
+    cdef core.h5fast_open_options options
+    options.size = sizeof(options)
+    options.threads = settings["threads"] or 0
+    options.mmap = settings["mmap"]
+    options.external = EXTERNAL_SETTINGS.index(settings["external"])
+    options.accelerate = 0 if settings["accelerate"] else core.H5FAST_OFF
+    options.locking = 0 if settings["locking"] else core.H5FAST_OFF
+    options.max_bytes = settings["max_bytes"] or 0
+    options.rdcc_nbytes = core.H5FAST_OFF if settings["rdcc_nbytes"] == 0 else 0
+    return options
+
+
+@cython.final
+cdef class FileHandle:
+    def __cinit__(self):
+        self.recent = {}
+
+    def __init__(self):
+        raise TypeError("use FileHandle.open_path, open_descriptor or open_image")
+
+    def __dealloc__(self):
+        with nogil:
+            core.h5fast_file_release(self.pointer)
+
+    @staticmethod
+    def open_path(path, dict settings not None):
+        cdef core.h5fast_open_options options = open_options(settings)
+        cdef bytes encoded = os.fsencode(path)
+        cdef const char *text = encoded
+        cdef h5fast_error error
+        cdef int cause
+        if strlen(text) != <size_t>len(encoded):
+            raise ValueError(f"the path {path!r} holds a null character")
+        cdef FileHandle handle = FileHandle.__new__(FileHandle)
+        with nogil:
+            status = core.h5fast_file_open_path(text, &options, &handle.pointer, &error)
+            cause = errno
+        if status == core.H5FAST_E_IO:
+            raise OSError(cause, os.strerror(cause), path)
+        return handle.opened(status, &error, settings)
+
+    @staticmethod
+    def open_descriptor(int descriptor, int64_t base, int64_t size, name, dict settings not None):
+        cdef core.h5fast_open_options options = open_options(settings)
+        cdef bytes encoded = os.fsencode(name)
+        cdef const char *text = encoded
+        cdef h5fast_error error
+        cdef FileHandle handle = FileHandle.__new__(FileHandle)
+        with nogil:
+            status = core.h5fast_file_open_descriptor(
+                descriptor, base, size, text, &options, &handle.pointer, &error)
+        return handle.opened(status, &error, settings)
+
+    @staticmethod
+    def open_image(buffer, name, dict settings not None):
+        cdef core.h5fast_open_options options = open_options(settings)
+        cdef bytes encoded = os.fsencode(name)
+        cdef const char *text = encoded
+        cdef h5fast_error error
+        cdef Image image = Image.__new__(Image)
+        PyObject_GetBuffer(buffer, &image.view, PyBUF_SIMPLE)
+        image.held = True
+        cdef FileHandle handle = FileHandle.__new__(FileHandle)
+        handle.image = image
+        with nogil:
+            status = core.h5fast_file_open_memory(
+                image.view.buf, image.view.len, text, &options, &handle.pointer, &error)
+        if status:
+            image.release()
+        return handle.opened(status, &error, settings)
+
+    cdef FileHandle opened(self, h5fast_status status, const h5fast_error *error, dict settings):
+        if status:
+            raise_error(error)
+        self.options = settings
+        return self
+
+    @property
+    def name(self):
+        return os.fsdecode(self.pointer.name)
+
+    @property
+    def path(self):
+        return None if self.pointer.path == NULL else os.fsdecode(self.pointer.path)
+
+    @property
+    def stamp(self):
+        cdef const core.h5fast_stamp *stamp = &self.pointer.source.stamp
+        return stamp.device, stamp.inode, stamp.size, stamp.modified_ns
+
+    @property
+    def identity(self):
+        if self.pointer.source.descriptor < 0:
+            return (self.pointer.source.serial,)
+        return (*self.stamp, self.pointer.source.base)
+
+    @property
+    def max_bytes(self):
+        return self.pointer.options.max_bytes
+
+    @property
+    def closed(self):
+        return self.pointer.closed
+
+    def close(self):
+        cdef bint idle
+        self.recent.clear()
+        self.mapping = None
+        with nogil:
+            idle = core.h5fast_file_close(self.pointer)
+        if idle and self.image is not None:
+            self.image.release()
+
+    cdef int enter(self, const char *name) except -1:
+        cdef h5fast_error error
+        if self.pointer.closed or not core.h5fast_source_enter(&self.pointer.source):
+            core.h5fast_file_fail_closed(self.pointer, name, &error)
+            raise_error(&error)
+        return 0
+
+    def verify(self):
+        cdef h5fast_error error
+        self.enter(NULL)
+        with nogil:
+            status = core.h5fast_source_verify(&self.pointer.source, NULL, &error)
+            core.h5fast_source_leave(&self.pointer.source)
+        if status:
+            raise_error(&error)
+
+    cdef Node lookup(self, Node group, path, bint suggest):
+        cdef h5fast_object *start = NULL if group is None else group.pointer
+        # A relative path means the same only from the same node, since nodes carry their names.
+        key = path if start == NULL or start.name[1] == 0 else (group, path)
+        node = self.recent.get(key)
+        if node is not None and not self.pointer.closed:
+            return <Node>node
+
+        cdef bytes encoded = bytes_of(path)
+        cdef const char *text = encoded
+        cdef h5fast_object *found = NULL
+        cdef h5fast_error error
+        if strlen(text) != <size_t>len(encoded):
+            raise _errors.NotFoundError(
+                _errors.printable(f"{self.name}: {path!r}: no name holds a null character"))
+        with nogil:
+            status = core.h5fast_object_find(
+                self.pointer, start, text, &found, &error if suggest else NULL)
+        if status == core.H5FAST_E_NOT_FOUND and not suggest:
+            raise _errors.NotFoundError(_errors.printable(f"{self.name}: {path!r}: not found"))
+        if status and not suggest:
+            return self.lookup(group, path, True)
+        if status:
+            raise_error(&error)
+        if found.file != self.pointer:
+            return adopt_node(found, None)
+        if len(self.recent) >= MOST_RECENT_NAMES:
+            self.recent.clear()
+        node = self.recent[key] = adopt_node(found, self.image)
+        return <Node>node
+
+    cpdef FileHandle holder(self, Node node):
+        if node.pointer.file == self.pointer:
+            return self
+        cdef FileHandle other = FileHandle.__new__(FileHandle)
+        other.pointer = node.pointer.file
+        core.h5fast_file_retain(other.pointer)
+        other.options = self.options
+        return other
+
+    def find(self, Node group, path, bint suggest=True):
+        node = self.lookup(group, path, suggest)
+        return self.holder(node), node
+
+    def at(self, uint64_t address, name):
+        cdef bytes encoded = bytes_of(name)
+        cdef const char *text = encoded
+        cdef h5fast_object *found = NULL
+        cdef h5fast_error error
+        with nogil:
+            status = core.h5fast_object_at(self.pointer, address, text, &found, &error)
+        if status:
+            raise_error(&error)
+        return adopt_node(found, self.image)
+
+    def links(self, Node group not None, bint as_created=False):
+        cdef core.h5fast_listing listing
+        cdef h5fast_error error
+        with nogil:
+            status = core.h5fast_group_list(group.pointer, as_created, &listing, &error)
+        if status:
+            raise_error(&error)
+        try:
+            return [
+                tuple.__new__(Link, (
+                    text_of(link.name), LINK_KINDS[link.kind], link.address,
+                    text_of(link.target_path), text_of(link.target_file)))
+                for link in listing.links[:listing.count]
+            ]
+        finally:
+            core.h5fast_listing_free(&listing)
+
+    def follow(self, Node group not None, link):
+        cdef bytes name = bytes_of(link[0]), target = bytes_of(link[3] or "")
+        cdef core.h5fast_link copy
+        copy.kind = LINK_KINDS.index(link[1])
+        copy.name, copy.address, copy.target_path, copy.target_file = name, link[2], target, ""
+        cdef h5fast_object *found = NULL
+        cdef h5fast_error error
+        with nogil:
+            status = core.h5fast_group_follow(group.pointer, &copy, False, &found, &error)
+        if status == core.H5FAST_E_NOT_FOUND or status == core.H5FAST_E_EXTERNAL:
+            if copy.kind != core.H5FAST_LINK_HARD:
+                return None
+        if status:
+            raise_error(&error)
+        return adopt_node(found, self.image)
+
+    def datasets(self, Node group not None):
+        cdef h5fast_object *found[WALK_STEP]
+        cdef h5fast_error error
+        cdef size_t count
+        cdef int finished = False
+        cdef list nodes = []
+        cdef core.h5fast_walk *walk = core.h5fast_walk_create(group.pointer)
+        if walk == NULL:
+            raise MemoryError
+        try:
+            while not finished:
+                with nogil:
+                    status = core.h5fast_walk_next(
+                        walk, found, WALK_STEP, &count, &finished, &error)
+                nodes += [adopt_node(found[i], self.image) for i in range(count)]
+                if status:
+                    raise_error(&error)
+                PyErr_CheckSignals()
+        finally:
+            with nogil:
+                core.h5fast_walk_destroy(walk)
+        return nodes
+
+    cdef object map_source(self):
+        cdef const core.h5fast_source *source = &self.pointer.source
+        cdef size_t size = source.base + source.size
+        cdef Pages pages = Pages.__new__(Pages)
+        cdef void *start = mmap(NULL, size, PROT_READ, MAP_SHARED, source.descriptor, 0)
+        if start == MAP_FAILED:
+            raise OSError(errno, f"cannot map it: {os.strerror(errno)}", self.name)
+        pages.start, pages.size = <char *>start, size
+        return pages
+
+    def view(self, Node node not None, cnp.dtype dtype not None):
+        cdef h5fast_object *dataset = node.pointer
+        cdef core.h5fast_source *source = &self.pointer.source
+        cdef h5fast_error error
+        if core.h5fast_dataset_check_sound(dataset, &error):
+            raise_error(&error)
+        if (dataset.file != self.pointer or dataset.storage != core.H5FAST_STORAGE_CONTIGUOUS
+                or dataset.type.dtype == core.H5FAST_OTHER or dataset.rank < 0
+                or <size_t>dtype.itemsize != dataset.type.size):
+            raise ValueError(f"{node.where}: it is not one raw run of {dtype} in this file")
+        self.verify()
+
+        cdef SourceBytes held = SourceBytes.__new__(SourceBytes)
+        self.enter(dataset.name)
+        held.file = self.pointer
+        core.h5fast_file_retain(held.file)
+        cdef const uint8_t *start = source.bytes
+        cdef object owner = held
+        if start == NULL or source.mapping != NULL:
+            # A mapping of its own holds no descriptor.
+            owner = self.mapping = self.mapping or self.map_source()
+            start = <uint8_t *>(<Pages>owner).start + source.base
+        held.image = self.image
+        return array_on(<void *>(start + dataset.offset), dtype, dataset.rank,
+                        <cnp.npy_intp *>dataset.shape, NULL, False, owner)
+
+    def offset_of(self, Node node not None):
+        cdef const core.h5fast_source *source = &self.pointer.source
+        if source.bytes == NULL:
+            return source.base + node.pointer.offset
+        return <size_t>source.bytes + node.pointer.offset

@@ -1,0 +1,125 @@
+# Objects in a file.
+
+cdef tuple KINDS = (None, "group", "dataset", "datatype")
+cdef tuple TYPE_CLASSES = (
+    "integer", "float", "bool", "complex", "enum", "bitfield", "opaque", "string", "compound",
+    "reference", "vlen", "array", "time",
+)
+cdef tuple STORAGES = ("contiguous", "chunked", "unwritten", "compact", "virtual", "external")
+
+
+@cython.final
+cdef class Image:
+    """A Python buffer that a file is read from. Its nodes share it, so that it outlives them."""
+
+    cdef void release(self) noexcept:
+        if self.held:
+            self.held = False
+            PyBuffer_Release(&self.view)
+
+    def __dealloc__(self):
+        self.release()
+
+
+@cython.final
+@cython.no_gc
+cdef class Node:
+    def __init__(self):
+        raise TypeError("nodes come from a FileHandle")
+
+    def __dealloc__(self):
+        # Giving up the GIL can cost a whole switch interval, so only do it in order to wait.
+        if core.h5fast_try_lock():
+            core.h5fast_object_release(self.pointer)
+            core.h5fast_unlock()
+        else:
+            with nogil:
+                core.h5fast_object_release(self.pointer)
+
+    cdef int64_t bytes_as(self, dtype) except -1:
+        if self.pointer.rank < 0:
+            raise _errors.ShapeError(f"{self.where}: it has no shape and no data")
+        return bytes_in(<cnp.dtype?>dtype, self.pointer.rank, <cnp.npy_intp *>self.pointer.shape)
+
+    @property
+    def kind(self):
+        return KINDS[self.pointer.kind]
+
+    @property
+    def name(self):
+        return text_of(self.pointer.name)
+
+    @property
+    def address(self):
+        return self.pointer.address
+
+    @property
+    def where(self):
+        return _errors.printable(f"{text_of(self.pointer.file.name)}: {self.name}")
+
+    @property
+    def item_size(self):
+        return self.pointer.type.size
+
+    @property
+    def swapped(self):
+        return self.pointer.type.swapped
+
+    @property
+    def widened(self):
+        return self.pointer.type.widened
+
+    @property
+    def type_class(self):
+        return TYPE_CLASSES[self.pointer.type.type_class]
+
+    @property
+    def storage(self):
+        return STORAGES[self.pointer.storage]
+
+    @property
+    def chunks(self):
+        if self.pointer.chunk_shape == NULL:
+            return None
+        return tuple([self.pointer.chunk_shape[axis] for axis in range(self.pointer.rank)])
+
+    @property
+    def filters(self):
+        return tuple([
+            text_of(core.h5fast_filter_name(step.id)) or f"filter {step.id}"
+            for step in self.pointer.pipeline.filters[:self.pointer.pipeline.count]
+        ])
+
+    @property
+    def slow_reason(self):
+        return text_of(self.pointer.slow_reason)
+
+    @property
+    def number_dtype(self):
+        cdef const core.h5fast_type *stored = &self.pointer.type
+        if stored.dtype == core.H5FAST_BF16:
+            return bfloat16()
+        if stored.dtype == core.H5FAST_OTHER:
+            return None
+        if stored.type_class == core.H5FAST_CLASS_OPAQUE:
+            return OPAQUE_PAIR
+        if stored.type_class == core.H5FAST_CLASS_BOOL:
+            return NATIVE_DTYPES[core.H5FAST_BOOL]
+        return (SWAPPED_DTYPES if stored.swapped else NATIVE_DTYPES)[stored.dtype]
+
+
+cdef Node adopt_node(h5fast_object *pointer, Image image):
+    cdef Node node = Node.__new__(Node)
+    node.pointer = pointer
+    node.image = image
+    if pointer.kind != core.H5FAST_DATASET:
+        return node
+    if pointer.rank >= 0:
+        node.shape = tuple([pointer.shape[axis] for axis in range(pointer.rank)])
+    cdef const core.h5fast_type *stored = &pointer.type
+    if stored.type_class == core.H5FAST_CLASS_BOOL and stored.dtype != core.H5FAST_OTHER:
+        node.stored_dtype = NATIVE_DTYPES[core.H5FAST_BOOL]
+    elif stored.type_class <= core.H5FAST_CLASS_COMPLEX and not stored.widened:
+        if stored.dtype != core.H5FAST_BF16:
+            node.stored_dtype = (SWAPPED_DTYPES if stored.swapped else NATIVE_DTYPES)[stored.dtype]
+    return node

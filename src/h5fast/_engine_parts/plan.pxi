@@ -1,0 +1,176 @@
+# Running requests, with Ctrl-C and progress.
+
+cdef extern from *:
+    """
+    /* A thread that asks for the GIL once the interpreter is exiting is ended on the spot, while
+     * the pool still works on its stack. */
+    static volatile int interpreter_is_exiting;
+
+    /* Leaves the exception set, for the thread to raise when the run returns. */
+    static int poll_python(void *progress, int64_t done, int64_t total) {
+      if (interpreter_is_exiting) return 0;
+      PyGILState_STATE state = PyGILState_Ensure();
+      int failed = PyErr_CheckSignals();
+      if (!failed && progress != Py_None) {
+        PyObject *result = PyObject_CallFunction(progress, "LL", (long long)done, (long long)total);
+        failed = !result;
+        Py_XDECREF(result);
+      }
+      PyGILState_Release(state);
+      return failed;
+    }
+    static int check_pending_exception(void) {
+      return PyErr_Occurred() ? -1 : 0;
+    }
+    """
+    int interpreter_is_exiting
+    int poll_python(void *progress, int64_t done, int64_t total) noexcept nogil
+    int check_pending_exception() except -1
+    unsigned long PyThread_get_thread_ident()
+
+cdef unsigned long main_thread = threading.main_thread().ident
+
+
+def _note_exit():
+    global interpreter_is_exiting
+    interpreter_is_exiting = True
+
+
+def _note_fork():
+    global main_thread
+    main_thread = PyThread_get_thread_ident()
+
+
+atexit.register(_note_exit)
+os.register_at_fork(after_in_child=_note_fork)
+
+
+cdef int run_requests(const core.h5fast_request *requests, size_t count, int threads,
+                      int64_t allocated, progress) except -1:
+    cdef core.h5fast_run_options options
+    cdef h5fast_error error
+    options.threads, options.allocated = threads, allocated
+    options.context = <PyObject *>progress
+    options.poll = NULL
+    # Only the main thread is sent signals.
+    if progress is not None or PyThread_get_thread_ident() == main_thread:
+        options.poll = poll_python
+    with nogil:
+        status = core.h5fast_run(requests, count, &options, &error)
+    if status:
+        check_pending_exception()
+        raise_error(&error)
+    return 0
+
+
+cdef inline void convert_to_itself(core.h5fast_conversion *conversion,
+                                   const core.h5fast_type *stored) noexcept:
+    conversion[0] = core.h5fast_conversion(
+        stored.dtype, stored.dtype, stored.swapped, stored.swapped, False, False, False, False, 0, 0)
+
+
+cdef void *grown(void *block, size_t *capacity, size_t needed, size_t item_size) except NULL:
+    if block != NULL and needed <= capacity[0]:
+        return block
+    block = realloc(block, (2 * needed + 1) * item_size)
+    if block == NULL:
+        raise MemoryError
+    capacity[0] = 2 * needed + 1
+    return block
+
+
+@cython.final
+cdef class Plan:
+    cdef core.h5fast_request *requests
+    cdef core.h5fast_axis *axes
+    cdef size_t count, capacity, axis_count, axis_capacity
+    cdef list held  # what the requests point into
+    cdef list detours  # (out, temporary)
+    cdef readonly int64_t nbytes
+
+    def __cinit__(self):
+        self.held = []
+        self.detours = []
+
+    def __dealloc__(self):
+        free(self.requests)
+        free(self.axes)
+
+    cdef cnp.ndarray aim(self, Picks *picks, cnp.ndarray out, Node node):
+        """Sets the strides, and returns the array that they belong to."""
+        cdef int axis
+        cdef int64_t size = 1
+        for axis in range(picks.axis_count):
+            size = core.h5fast_size_multiply(size, picks.axes[axis].count)
+        if size != cnp.PyArray_SIZE(out) or not cnp.PyArray_ISWRITEABLE(out):
+            raise ValueError(f"{node.where}: the target must be writable, with {size} elements")
+        if cnp.PyArray_IS_C_CONTIGUOUS(out):
+            lay_out_densely(picks.axes, picks.axis_count, cnp.PyArray_ITEMSIZE(out))
+            return out
+        cdef cnp.ndarray target = cnp.PyArray_Reshape(
+            out, [picks.axes[axis].count for axis in range(picks.axis_count)])
+        if target.data != out.data:
+            # No strides give `out` this shape, so NumPy has made a copy for us to fill.
+            require_room(node.pointer, cnp.PyArray_NBYTES(out))
+            self.detours.append((out, target))
+        for axis in range(picks.axis_count):
+            picks.axes[axis].stride = target.strides[axis]
+        return target
+
+    def add(self, Node node not None, Selection selection, cnp.ndarray out not None,
+            cnp.dtype stored=None, bint saturate=False, scale=None, bias=None):
+        cdef h5fast_object *dataset = node.pointer
+        cdef Picks whole
+        cdef Picks *picks = &whole
+        if dataset.rank < 0:
+            raise _errors.ShapeError(f"{node.where}: it has no shape and no data")
+        if selection is None:
+            pick(picks, dataset.rank, dataset.shape, Ellipsis)
+        elif selection.rank == dataset.rank:
+            picks = &selection.picks
+        else:
+            raise ValueError(f"{node.where}: the selection is of another shape")
+        cdef cnp.ndarray target = self.aim(picks, out, node)
+
+        cdef core.h5fast_request request
+        request.dataset, request.flat, request.destination = dataset, picks.flat, target.data
+        cdef core.h5fast_conversion *conversion = &request.conversion
+        convert_to_itself(conversion, &dataset.type)
+        if stored is not None:
+            conversion.source = number_type_of(stored) or conversion.source
+        if out.descr.type_num == cnp.NPY_VOID and <size_t>out.descr.itemsize == dataset.type.size:
+            conversion.target = conversion.source  # the stored bytes
+        else:
+            conversion.target = number_type_of(out.descr)
+            conversion.to_swapped = cnp.PyArray_ISBYTESWAPPED(out)
+        conversion.saturate = saturate
+        if scale is not None:
+            conversion.has_scale, conversion.scale = True, scale
+        if bias is not None:
+            conversion.has_bias, conversion.bias = True, bias
+
+        self.requests = <core.h5fast_request *>grown(
+            self.requests, &self.capacity, self.count + 1, sizeof(request))
+        self.axes = <core.h5fast_axis *>grown(
+            self.axes, &self.axis_capacity, self.axis_count + picks.axis_count,
+            sizeof(core.h5fast_axis))
+        self.held += (node, target, None if selection is None else selection.arrays)
+        memcpy(self.axes + self.axis_count, picks.axes, picks.axis_count * sizeof(core.h5fast_axis))
+        self.requests[self.count] = request
+        self.axis_count += picks.axis_count
+        self.count += 1
+        self.nbytes += cnp.PyArray_NBYTES(out)
+
+    def run(self, int threads=0, progress=None, int64_t allocated=0):
+        cdef core.h5fast_axis *axes = self.axes
+        cdef size_t i
+        for i in range(self.count):
+            self.requests[i].axes = axes
+            axes += 1 if self.requests[i].flat else self.requests[i].dataset.rank
+        if progress is not None:
+            progress(0, self.nbytes)
+        run_requests(self.requests, self.count, threads, allocated, progress)
+        for out, temporary in self.detours:
+            out[...] = temporary.reshape(out.shape)
+        if progress is not None and self.nbytes:
+            progress(self.nbytes, self.nbytes)
