@@ -29,7 +29,7 @@ static h5fast_status describe_shape(h5fast_object *dataset, hid_t id, h5fast_err
   h5fast_status status = rank < 0 ? fail(dataset, "read its shape", error) : H5FAST_OK;
   bool is_null = rank == 0 && H5Sget_simple_extent_type(space) == H5S_NULL;
   H5Sclose(space);
-  H5FAST_TRY(status);
+  if (rank < 0) return status;
 
   /* The chunk shape lives in the same block. */
   dataset->shape = malloc((2 * (size_t)rank + 1) * sizeof *dataset->shape);

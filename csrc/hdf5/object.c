@@ -92,7 +92,7 @@ h5fast_status h5fast_object_adopt(h5fast_file *file, int64_t id, uint64_t addres
 
 h5fast_status h5fast_object_at(h5fast_file *file, uint64_t address, const char *name,
                                h5fast_object **object, h5fast_error *error) {
-  int64_t id;
+  int64_t id = -1;
   h5fast_lock();
   h5fast_status status = open_address(file, address, name, &id, error);
   if (status == H5FAST_OK) {
