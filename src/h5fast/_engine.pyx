@@ -19,9 +19,8 @@ from libc.string cimport memcpy, strlen
 from posix.mman cimport (
     MAP_ANON, MAP_FAILED, MAP_PRIVATE, MAP_SHARED, PROT_READ, PROT_WRITE, mmap, munmap,
 )
-from posix.unistd cimport getpagesize
 
-from . cimport _core as core
+cimport h5fast._core as core
 
 import atexit
 import operator

@@ -2,6 +2,8 @@
 
 cdef extern from *:
     """
+    #include <unistd.h>
+
     #include "base/machine.h"
 
     /* NumPy frees and resizes an array through the handler that the array names. With ours, an
@@ -34,6 +36,7 @@ cdef extern from *:
       PyArray_ENABLEFLAGS((PyArrayObject *)array, NPY_ARRAY_OWNDATA);
     }
     """
+    int getpagesize()
     object make_aligned_handler()
     void give_data_to_array(object array, object handler)
     cnp.ndarray PyArray_NewFromDescr(

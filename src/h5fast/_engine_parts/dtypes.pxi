@@ -27,7 +27,7 @@ cpdef bfloat16():
 
 
 cdef core.h5fast_dtype number_type_of(cnp.dtype dtype) except? core.H5FAST_OTHER:
-    if dtype.type_num >= cnp.NPY_USERDEF:
+    if cnp.PyTypeNum_ISUSERDEF(dtype.type_num):
         return core.H5FAST_BF16 if dtype.type.__name__ == "bfloat16" else core.H5FAST_OTHER
     return NUMBER_TYPES.get(dtype, core.H5FAST_OTHER)
 

@@ -30,7 +30,7 @@ cdef core.h5fast_open_options open_options(dict settings) except *:
     options.size = sizeof(options)
     options.threads = settings["threads"] or 0
     options.mmap = settings["mmap"]
-    options.external = EXTERNAL_SETTINGS.index(settings["external"])
+    options.external = <core.h5fast_external><int>EXTERNAL_SETTINGS.index(settings["external"])
     options.accelerate = 0 if settings["accelerate"] else core.H5FAST_OFF
     options.locking = 0 if settings["locking"] else core.H5FAST_OFF
     options.max_bytes = settings["max_bytes"] or 0
@@ -230,7 +230,7 @@ cdef class FileHandle:
     def follow(self, Node group not None, link):
         cdef bytes name = bytes_of(link[0]), target = bytes_of(link[3] or "")
         cdef core.h5fast_link copy
-        copy.kind = LINK_KINDS.index(link[1])
+        copy.kind = <core.h5fast_link_kind><int>LINK_KINDS.index(link[1])
         copy.name, copy.address, copy.target_path, copy.target_file = name, link[2], target, ""
         cdef h5fast_object *found = NULL
         cdef h5fast_error error
