@@ -1,5 +1,12 @@
 # The bases of the facade's classes, which keep f[name] and ds[index] out of Python bytecode.
 
+cdef extern from *:
+    """
+    #define instantiate(cls, arguments) \\
+      ((PyTypeObject *)(cls))->tp_new((PyTypeObject *)(cls), arguments, NULL)
+    """
+    object instantiate(object cls, tuple arguments)
+
 cdef list CLASSES = [None] * 4  # by h5fast_kind
 
 
@@ -37,7 +44,7 @@ def register_classes(group, dataset, datatype):
 
 
 cpdef wrap(FileHandle file, Node node):
-    cdef Handle handle = Handle.__new__(CLASSES[node.pointer.kind])
+    cdef Handle handle = instantiate(CLASSES[node.pointer.kind], ())
     handle.file, handle.node = file, node
     return handle
 

@@ -1,0 +1,115 @@
+"""Read HDF5 into your own buffers, in your own type, on all cores.
+
+For code that only reads, ``import h5fast as h5py`` works too.
+"""
+
+from importlib import import_module as _import_module
+
+from ._api.dtypes import (
+    Empty,
+    check_complex_dtype,
+    check_dtype,
+    check_enum_dtype,
+    check_opaque_dtype,
+    check_ref_dtype,
+    check_string_dtype,
+    check_vlen_dtype,
+    complex_compat_dtype,
+    enum_dtype,
+    opaque_dtype,
+    ref_dtype,
+    regionref_dtype,
+    special_dtype,
+    string_dtype,
+    vlen_dtype,
+)
+from ._api.links import ExternalLink, HardLink, SoftLink
+from ._api.references import Reference, RegionReference
+from ._api.refusals import no_such_feature as _no_such_feature
+from ._api.storage import UNLIMITED
+from ._attributes import AttributeManager
+from ._batch import read_batch
+from ._dataset import Dataset
+from ._engine import MultiBlockSlice, set_cache_bytes
+from ._errors import (
+    DTypeError,
+    Error,
+    ExternalDataError,
+    FileChangedError,
+    FormatError,
+    LimitError,
+    NotFoundError,
+    ShapeError,
+    UnsupportedError,
+)
+from ._file import File, is_hdf5
+from ._group import Group
+from ._locations import get_include
+from ._model import LoadReport, load, load_into
+from ._object import Datatype, HLObject
+from ._reading import Explanation, read
+from ._targets import empty
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "UNLIMITED",
+    "AttributeManager",
+    "DTypeError",
+    "Dataset",
+    "Datatype",
+    "Empty",
+    "Error",
+    "Explanation",
+    "ExternalDataError",
+    "ExternalLink",
+    "File",
+    "FileChangedError",
+    "FormatError",
+    "Group",
+    "HLObject",
+    "HardLink",
+    "LimitError",
+    "LoadReport",
+    "MultiBlockSlice",
+    "NotFoundError",
+    "Reference",
+    "RegionReference",
+    "ShapeError",
+    "SoftLink",
+    "UnsupportedError",
+    "check_complex_dtype",
+    "check_dtype",
+    "check_enum_dtype",
+    "check_opaque_dtype",
+    "check_ref_dtype",
+    "check_string_dtype",
+    "check_vlen_dtype",
+    "complex_compat_dtype",
+    "empty",
+    "enum_dtype",
+    "get_include",
+    "is_hdf5",
+    "load",
+    "load_into",
+    "opaque_dtype",
+    "read",
+    "read_batch",
+    "ref_dtype",
+    "regionref_dtype",
+    "set_cache_bytes",
+    "special_dtype",
+    "string_dtype",
+    "vlen_dtype",
+]
+
+
+def _submodule(name: str) -> object:
+    """Let ``h5fast.compat`` and ``h5fast.layouts`` work without an import of their own."""
+    if name not in ("compat", "layouts"):
+        raise _no_such_feature(repr(name))
+    return _import_module(f"{__name__}.{name}")
+
+
+# Assigned so that type checkers still catch misspelt names.
+globals()["__getattr__"] = _submodule
