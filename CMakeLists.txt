@@ -4,7 +4,7 @@ file(STRINGS pyproject.toml version_line REGEX "^version = ")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(h5fast VERSION ${version} LANGUAGES C)
 
-option(H5FAST_PYTHON "Build the Python extensions and install in a wheel's layout" ${SKBUILD})
+option(H5FAST_PYTHON "Build the Python extensions and install in a wheel's layout" OFF)
 option(H5FAST_TESTS "Build the C tests" OFF)
 option(H5FAST_WERROR "Make warnings errors" $ENV{H5FAST_WERROR})
 set(H5FAST_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")

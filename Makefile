@@ -71,7 +71,7 @@ bench: $(installed) $(VENV)/.bench
 
 wheel: $(installed) $(VENV)/.group-wheel
 	@rm -rf build/wheel dist/*.whl
-	$(with_libraries) $(pip) wheel $(build_h5fast) --no-deps --wheel-dir build/wheel .
+	@$(with_libraries) $(pip) wheel $(build_h5fast) --no-deps --wheel-dir build/wheel .
 	$(activate) python tools/bundle.py build/wheel/*.whl dist
 
 sdist: $(VENV)/.group-build $(VENV)/.group-wheel
@@ -105,8 +105,10 @@ $(prefix_file): tools/libraries.py | $(VENV)/.group-build
 	@mkdir -p .deps
 	@$(activate) python tools/libraries.py $(LIBRARIES) > $@
 
+# scikit-build-core imports any installed h5fast, for its entry point, so a broken one must go first.
 $(installed): $(sources) $(prefix_file) $(VENV)/.group-build
 	@echo 'Building h5fast into $(VENV)'
 	@rm -f $(VENV)/.h5fast-*
+	@$(pip) uninstall --yes h5fast
 	@$(with_libraries) $(pip) install $(build_h5fast) '.[test]'
 	@touch $@
