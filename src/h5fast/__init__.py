@@ -29,6 +29,7 @@ from ._api.refusals import no_such_feature as _no_such_feature
 from ._api.storage import UNLIMITED
 from ._attributes import AttributeManager
 from ._batch import read_batch
+from ._check import CheckReport, check
 from ._dataset import Dataset
 from ._engine import MultiBlockSlice, set_cache_bytes
 from ._errors import (
@@ -49,12 +50,14 @@ from ._model import LoadReport, load, load_into
 from ._object import Datatype, HLObject
 from ._reading import Explanation, read
 from ._targets import empty
+from ._tree import Tree, tree
 
 __version__ = "0.1.0"
 
 __all__ = [
     "UNLIMITED",
     "AttributeManager",
+    "CheckReport",
     "DTypeError",
     "Dataset",
     "Datatype",
@@ -77,7 +80,9 @@ __all__ = [
     "RegionReference",
     "ShapeError",
     "SoftLink",
+    "Tree",
     "UnsupportedError",
+    "check",
     "check_complex_dtype",
     "check_dtype",
     "check_enum_dtype",
@@ -100,6 +105,7 @@ __all__ = [
     "set_cache_bytes",
     "special_dtype",
     "string_dtype",
+    "tree",
     "vlen_dtype",
 ]
 

@@ -56,6 +56,8 @@ class FileHandle:
     def close(self) -> None: ...
     def verify(self) -> None:
         """Raise FileChangedError if the open file's bytes were rewritten."""
+    def export(self) -> bytes | tuple[int, int, int]:
+        """A copy of the file's bytes, or a new descriptor with their start and size."""
     def find(
         self, group: Node | None, path: str | bytes, suggest: bool = True
     ) -> tuple[FileHandle, Node]:

@@ -20,9 +20,11 @@ _MOST_THREADS = 256
 _LONGEST_PATH = 4096
 _READ_BYTES = 1 << 22
 
+# A file's bytes, or a descriptor with their start and their size (-1 for the rest).
+Content = bytes | bytearray | memoryview | tuple[int, int, int]
 
-def open_handle(
-    name: Any,
+
+def make_settings(
     *,
     threads: int | None = None,
     mmap: bool = False,
@@ -31,10 +33,10 @@ def open_handle(
     accelerate: bool = True,
     locking: bool | str | None = None,
     rdcc_nbytes: int | None = None,
-) -> FileHandle:
+) -> dict[str, Any]:
     if external not in ("none", "nearby", "any"):
         raise ValueError(f'external must be "none", "nearby" or "any", not {external!r}')
-    settings = {
+    return {
         "threads": _positive("threads", threads, _MOST_THREADS),
         "mmap": bool(mmap),
         "external": external,
@@ -43,13 +45,18 @@ def open_handle(
         "locking": _wants_locking(locking),
         "rdcc_nbytes": 0 if rdcc_nbytes == 0 else None,
     }
+
+
+def open_handle(name: Any, **options: Any) -> FileHandle:
+    settings = make_settings(**options)
     _offer_plugins()
     if isinstance(name, (str, os.PathLike)):
         return FileHandle.open_path(os.fsdecode(name), settings)
     try:
         image = memoryview(name)
     except TypeError:
-        return _open_file_object(name, settings)
+        label, content = resolve_file_object(name, settings["max_bytes"])
+        return open_content(label, content, settings)
     with image:
         if not image.c_contiguous:
             raise ValueError("an image of a file must be contiguous; copy it with bytes()")
@@ -119,7 +126,14 @@ def _offer_plugins() -> None:
         _engine.add_plugin_folder(os.path.join(folder, "plugins"))
 
 
-def _open_file_object(stream: Any, settings: dict[str, Any]) -> FileHandle:
+def open_content(name: str, content: Content, settings: dict[str, Any]) -> FileHandle:
+    _offer_plugins()
+    if isinstance(content, tuple):
+        return FileHandle.open_descriptor(*content, name, settings)
+    return FileHandle.open_image(content, name, settings)
+
+
+def resolve_file_object(stream: Any, max_bytes: int | None) -> tuple[str, Content]:
     """No Python may run while libhdf5 reads, so the object is resolved now and not used again."""
     if isinstance(stream, io.TextIOBase):
         raise TypeError('the file object is in text mode; open it with "rb"')
@@ -137,13 +151,13 @@ def _open_file_object(stream: Any, settings: dict[str, Any]) -> FileHandle:
     if type(container) is io.BytesIO:
         # This shares the buffer until one side writes, and does not pin it as getbuffer() would.
         image = memoryview(container.getvalue())
-        return FileHandle.open_image(image[start:][: None if size < 0 else size], name, settings)
+        return name, image[start:][: None if size < 0 else size]
     # Not anything with a fileno(): a GzipFile's is that of the compressed bytes.
     is_buffered = type(container) in (io.BufferedReader, io.BufferedRandom)
     if type(container.raw if is_buffered else container) is io.FileIO and container.readable():
         container.flush()
-        return FileHandle.open_descriptor(container.fileno(), start, size, name, settings)
-    return FileHandle.open_image(_read_whole(stream, name, settings["max_bytes"]), name, settings)
+        return name, (container.fileno(), start, size)
+    return name, _read_whole(stream, name, max_bytes)
 
 
 def _find_container(stream: Any) -> tuple[Any, int, int]:

@@ -155,6 +155,16 @@ cdef class FileHandle:
         if status:
             raise_error(&error)
 
+    def export(self):
+        cdef const core.h5fast_source *source = &self.pointer.source
+        self.enter(NULL)
+        try:
+            if source.bytes != NULL and source.mapping == NULL:
+                return (<const char *>source.bytes)[:source.size]
+            return os.dup(source.descriptor), source.base, source.size
+        finally:
+            core.h5fast_source_leave(&self.pointer.source)
+
     cdef Node lookup(self, Node group, path, bint suggest):
         cdef h5fast_object *start = NULL if group is None else group.pointer
         # A relative path means the same only from the same node, since nodes carry their names.

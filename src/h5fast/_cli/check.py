@@ -1,0 +1,23 @@
+"""``h5fast check``."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from .._check import check
+from . import describe_error
+
+
+def run(paths: list[str], **options: Any) -> int:
+    all_ok = True
+    for path in paths:
+        try:
+            report = check(path, **options)
+        except OSError as error:
+            print(f"h5fast: {describe_error(error)}", file=sys.stderr)
+            all_ok = False
+        else:
+            print(report, flush=True)
+            all_ok &= report.ok
+    return 0 if all_ok else 1
