@@ -10,7 +10,7 @@ from ._api.refusals import MissingFeatureError, refuse_write
 from ._dataset import Dataset
 from ._engine import configuration, register_classes
 from ._errors import FileChangedError, printable
-from ._group import Group, locks
+from ._group import Group
 from ._object import Datatype, HLObject
 from ._opening import open_handle
 
@@ -112,7 +112,7 @@ class File(Group):
             external=external,
             max_bytes=max_bytes,
             accelerate=accelerate,
-            locking=None if locking is None else locks(locking),
+            locking=locking,
             rdcc_nbytes=rdcc_nbytes,
         )
         self._bind(*handle.find(None, "/"))

@@ -19,6 +19,7 @@ from ._dataset import Dataset
 from ._engine import GroupHandle, Link, Node, wrap
 from ._errors import NotFoundError, UnsupportedError
 from ._object import HLObject
+from ._opening import wants_locking
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -222,18 +223,11 @@ class Group(HLObject, GroupHandle, ReadOnlyMapping):
             refuse_write(self._where, f"follow a link with elink_mode={mode!r}")
         if swmr:
             raise MissingFeatureError(f"{self._where}: elink_swmr=True is not supported")
-        if locking is not None and locks(locking) != locks(self._file.options.get("locking")):
+        if locking is not None and wants_locking(locking) != self._file.options["locking"]:
             raise MissingFeatureError(
                 f"{self._where}: elink_locking={locking!r} is not supported: linked files are "
                 "opened as this one was, so give locking= to File"
             )
-
-
-def locks(locking: bool | str | None) -> bool:
-    """Whether one of h5py's values for ``locking`` asks us to look for a writer."""
-    if locking not in (None, True, False, "true", "false", "best-effort"):
-        raise ValueError(f"locking is True, False, 'best-effort' or None, not {locking!r}")
-    return locking not in (False, "false")
 
 
 def _first(results: Iterator[_T | None]) -> _T | None:

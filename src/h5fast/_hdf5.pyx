@@ -16,6 +16,7 @@ from ._core cimport (
     h5fast_object,
     h5fast_object_admit_read,
     h5fast_object_open_id,
+    h5fast_try_lock,
     h5fast_unlock,
 )
 from ._engine cimport Node, raise_error

@@ -223,7 +223,7 @@ class Datatype(HLObject, Handle):
 
     @property
     def id(self) -> TypeID:
-        return TypeID(self, self._identifier.type)
+        return TypeID(self, lambda: self._identifier.type())
 
     def __repr__(self) -> str:
         if self._closed:

@@ -42,7 +42,7 @@ def make_settings(
         "external": external,
         "max_bytes": _positive("max_bytes", max_bytes, sys.maxsize),
         "accelerate": bool(accelerate),
-        "locking": _wants_locking(locking),
+        "locking": wants_locking(locking),
         "rdcc_nbytes": 0 if rdcc_nbytes == 0 else None,
     }
 
@@ -110,7 +110,7 @@ def _positive(option: str, value: int | None, most: int) -> int | None:
     return min(operator.index(value), most)
 
 
-def _wants_locking(locking: bool | str | None) -> bool:
+def wants_locking(locking: bool | str | None) -> bool:
     if locking is None:
         return os.environ.get("HDF5_USE_FILE_LOCKING") not in ("FALSE", "0")
     if locking not in (True, False, "true", "false", "best-effort"):

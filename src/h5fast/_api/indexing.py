@@ -57,8 +57,8 @@ def index(
         values = read(dataset, Selection(node.shape, key, node.where), dtype)
     if isinstance(fields, str):
         values = values[fields]
-    # Only `...` on a scalar dataset keeps a 0-d array.
-    return values if values.ndim or (parts and node.shape == () and parts[0] is ...) else values[()]
+    # Only `...` or a region of a scalar dataset keeps a 0-d array.
+    return values if values.ndim or (parts and node.shape == ()) else values[()]
 
 
 def fields_dtype(dtype: np.dtype[Any], fields: str | Sequence[str], where: str) -> np.dtype[Any]:

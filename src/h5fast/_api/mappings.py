@@ -12,19 +12,13 @@ class ReadOnlyMapping(MutableMapping[Any, Any]):
     """Mutable by type, as h5py's are, but every change is refused."""
 
     def keys(self) -> KeysView[Any]:
-        self._require_open()
         return KeysViewHDF5(self)
 
     def values(self) -> ValuesView[Any]:
-        self._require_open()
         return ValuesViewHDF5(self)
 
     def items(self) -> ItemsView[Any, Any]:
-        self._require_open()
         return ItemsViewHDF5(self)
-
-    def _require_open(self) -> None:
-        raise NotImplementedError
 
     __setitem__ = writer("assign")
     __delitem__ = pop = popitem = clear = writer("delete")

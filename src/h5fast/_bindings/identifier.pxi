@@ -27,18 +27,26 @@ cdef int raise_about(const h5fast_object *about, const h5fast_error *cause) exce
     return raise_error(&error)
 
 
+cdef void close_and_unlock(hid_t id) noexcept nogil:
+    if H5Iis_valid(id) > 0:  # closing the file has closed it otherwise
+        H5Idec_ref(id)
+    h5fast_unlock()
+
+
 cdef class Identifier:
     cdef hid_t id
     cdef Node node  # what messages name; None for a type of our own making
     cdef h5fast_object *about
 
     def __dealloc__(self):
-        if self.id > 0:
+        if self.id <= 0:
+            return
+        if h5fast_try_lock():  # giving up the GIL can cost a switch interval, so only to wait
+            close_and_unlock(self.id)
+        else:
             with nogil:
                 h5fast_lock()
-                if H5Iis_valid(self.id) > 0:  # closing the file has closed it otherwise
-                    H5Idec_ref(self.id)
-                h5fast_unlock()
+                close_and_unlock(self.id)
 
     cdef int64_t check(self, int64_t result, const char *doing) except -1 nogil:
         """Returns a call's result. If that is a failure, gives up the lock and raises."""

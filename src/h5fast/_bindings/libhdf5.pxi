@@ -40,9 +40,13 @@ cdef extern from "hdf5.h" nogil:
         H5L_TYPE_EXTERNAL
     int H5Lexists(hid_t, const char *, hid_t)
     herr_t H5Lget_info(hid_t, const char *, H5L_info_t *, hid_t)
+    herr_t H5Lget_val(hid_t, const char *, void *, size_t, hid_t)
 
-    hid_t H5T_STD_REF_OBJ, H5T_STD_REF_DSETREG
+    hid_t H5T_STD_I8LE, H5T_STD_U8LE, H5T_STD_B8LE, H5T_IEEE_F32LE, H5T_IEEE_F64LE
+    hid_t H5T_NATIVE_LDOUBLE, H5T_C_S1, H5T_STD_REF_OBJ, H5T_STD_REF_DSETREG
+    const size_t H5T_VARIABLE
     enum:
+        H5T_STR_NULLPAD
         H5T_INTEGER
         H5T_FLOAT
         H5T_STRING
@@ -57,6 +61,11 @@ cdef extern from "hdf5.h" nogil:
     hid_t H5Tarray_create2(hid_t, unsigned, const hsize_t *)
     hid_t H5Tvlen_create(hid_t)
     herr_t H5Tinsert(hid_t, const char *, size_t, hid_t)
+    herr_t H5Tset_size(hid_t, size_t)
+    herr_t H5Tset_precision(hid_t, size_t)
+    herr_t H5Tset_order(hid_t, int)
+    herr_t H5Tset_strpad(hid_t, int)
+    herr_t H5Tset_cset(hid_t, int)
     herr_t H5Tencode(hid_t, void *, size_t *)
     int H5Tequal(hid_t, hid_t)
     int H5Tget_class(hid_t)
@@ -153,11 +162,6 @@ cdef extern from "hdf5.h" nogil:
     hid_t H5Pget_virtual_vspace(hid_t, size_t)
     hid_t H5Pget_virtual_srcspace(hid_t, size_t)
 
-    herr_t H5Lget_val(hid_t, const char *, void *, size_t, hid_t)
-
 
 cdef extern from "hdf5_hl.h" nogil:
-    enum:
-        H5LT_DDL
-    hid_t H5LTtext_to_dtype(const char *, int)
     herr_t H5LTread_dataset(hid_t, const char *, hid_t, void *)

@@ -118,12 +118,38 @@ cdef class Type(Identifier):
         return copy
 
 
-def parse_type(const char *text):
-    """A type from HDF5's data description language, such as H5T_STD_I32LE."""
+def number_type(str kind not None, size_t size, bint big_endian):
+    """A full-width signed ("i"), unsigned ("u"), bitfield ("b") or float ("f") type."""
     cdef Type made = Type()
+    cdef char letter = ord(kind)
+    cdef hid_t model
     with nogil:
         h5fast_lock()
-        made.id = made.unlock(H5LTtext_to_dtype(text, H5LT_DDL), "build a type")
+        if letter != b"f":
+            model = H5T_STD_I8LE if letter == b"i" else H5T_STD_U8LE
+            model = H5T_STD_B8LE if letter == b"b" else model
+        elif size <= 8:
+            model = H5T_IEEE_F32LE if size == 4 else H5T_IEEE_F64LE
+        else:
+            model = H5T_NATIVE_LDOUBLE
+        made.id = made.check(H5Tcopy(model), "build a type")
+        if letter != b"f":
+            made.check(H5Tset_precision(made.id, 8 * size), "build a type")
+        made.unlock(H5Tset_order(made.id, big_endian), "build a type")
+    return made
+
+
+def string_type(length, int character_set):
+    """Null-padded strings of this length, or C strings if it is None."""
+    cdef Type made = Type()
+    cdef size_t size = H5T_VARIABLE if length is None else length
+    with nogil:
+        h5fast_lock()
+        made.id = made.check(H5Tcopy(H5T_C_S1), "build a type")
+        made.check(H5Tset_size(made.id, size), "build a type")
+        if size != H5T_VARIABLE:
+            made.check(H5Tset_strpad(made.id, H5T_STR_NULLPAD), "build a type")
+        made.unlock(H5Tset_cset(made.id, character_set), "build a type")
     return made
 
 

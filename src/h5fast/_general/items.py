@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
     Decode = Callable[[NDArray[Any]], NDArray[Any]]
 
+_BITFIELD, _BIG_ENDIAN, _UTF8 = 4, 1, 1  # libhdf5's numbers for them
 _MOST_REMEMBERED = 1024
 _MOST_NESTED = 64
 _LARGEST_ITEM = 2**31 - 1  # NumPy's
@@ -101,35 +102,34 @@ def _translate(stored: _hdf5.Type, depth: int) -> ItemType:
     return _BY_CLASS[facts["type_class"]](stored, facts, depth + 1)
 
 
-def _order(facts: _hdf5.TypeFacts) -> tuple[str, str]:
-    return {0: ("<", "LE"), 1: (">", "BE")}.get(facts["order"], ("<", "LE"))
+def _ordered(code: str, facts: _hdf5.TypeFacts) -> np.dtype[Any]:
+    return np.dtype((">" if facts["order"] == _BIG_ENDIAN else "<") + code)
+
+
+def _memory_for(dtype: np.dtype[Any], kind: str | None = None) -> _hdf5.Type:
+    return _hdf5.number_type(kind or dtype.kind, dtype.itemsize, dtype.str[0] == ">")
 
 
 def _integer(stored: _hdf5.Type, facts: _hdf5.TypeFacts, depth: int) -> ItemType:
-    size = min(1 << (facts["size"] - 1).bit_length(), 8)
     if facts["precision"] > 64:
         raise _NoEquivalent(f"a {facts['precision']}-bit integer")
-    mark, suffix = _order(facts)
-    dtype = np.dtype(f"{mark}{'i' if facts['sign'] else 'u'}{size}")
-    letter = "B" if facts["type_class"] == _BITFIELD else dtype.kind.upper()
-    return ItemType(dtype, _parse(f"H5T_STD_{letter}{8 * size}{suffix}"), dtype)
+    size = min(1 << (facts["size"] - 1).bit_length(), 8)
+    dtype = _ordered(f"{'i' if facts['sign'] else 'u'}{size}", facts)
+    is_bitfield = facts["type_class"] == _BITFIELD
+    return ItemType(dtype, _memory_for(dtype, "b" if is_bitfield else None), dtype)
 
 
 def _float(stored: _hdf5.Type, facts: _hdf5.TypeFacts, depth: int) -> ItemType:
-    mark, suffix = _order(facts)
-    dtype = _smallest_float_for(facts).newbyteorder(mark)  # type: ignore[arg-type]
-    dtype = np.dtype(dtype.str)
-    if dtype.itemsize in (4, 8):
-        return ItemType(dtype, _parse(f"H5T_IEEE_F{8 * dtype.itemsize}{suffix}"), dtype)
+    dtype = _ordered(_smallest_float_for(facts).char, facts)
+    if dtype.itemsize > 2:
+        return ItemType(dtype, _memory_for(dtype), dtype)
     layout = facts["size"], facts["exponent_bits"], facts["mantissa_bits"], facts["exponent_bias"]
     if layout == (2, 5, 10, 15):
         return ItemType(dtype, stored.copy(), dtype)
     if layout == (1, 4, 3, 7):
         return ItemType(dtype, stored.copy(), np.dtype(np.uint8), _from_float8_e4m3)
-    # Older libhdf5 rounds wrongly to float16, and has a name only for the native long double.
-    raw = np.dtype(np.float32 if dtype.itemsize == 2 else np.longdouble)
-    memory = _parse("H5T_NATIVE_FLOAT" if dtype.itemsize == 2 else "H5T_NATIVE_LDOUBLE")
-    return ItemType(dtype, memory, raw, None if raw == dtype else lambda items: items.astype(dtype))
+    wide = np.dtype(np.float32)  # older libhdf5 converts wrongly to float16
+    return ItemType(dtype, _memory_for(wide), wide, lambda items: items.astype(dtype))
 
 
 def _from_float8_e4m3(bits: NDArray[Any]) -> NDArray[Any]:
@@ -162,16 +162,12 @@ def _time(stored: _hdf5.Type, facts: _hdf5.TypeFacts, depth: int) -> ItemType:
 
 
 def _string(stored: _hdf5.Type, facts: _hdf5.TypeFacts, depth: int) -> ItemType:
-    encoding, character_set = ("utf-8", "UTF8") if facts["character_set"] else ("ascii", "ASCII")
-    size, padding = ("H5T_VARIABLE", "TERM") if facts["variable"] else (facts["size"], "PAD")
-    memory = _parse(
-        f"H5T_STRING {{ STRSIZE {size}; STRPAD H5T_STR_NULL{padding}; "
-        f"CSET H5T_CSET_{character_set}; CTYPE H5T_C_S1; }}"
-    )
-    if not facts["variable"]:
-        dtype = dtypes.string_dtype(encoding, facts["size"])
+    length = None if facts["variable"] else facts["size"]
+    is_utf8 = facts["character_set"] == _UTF8
+    memory = _hdf5.string_type(length, int(is_utf8))
+    dtype = dtypes.string_dtype("utf-8" if is_utf8 else "ascii", length)
+    if length is not None:
         return ItemType(dtype, memory, dtype)
-    dtype = dtypes.string_dtype(encoding)
 
     def decode(pointers: NDArray[Any]) -> NDArray[Any]:
         return _objects(_hdf5.strings_at(pointers.copy()), pointers.shape, dtype)
@@ -286,7 +282,10 @@ def _enum(stored: _hdf5.Type, facts: _hdf5.TypeFacts, depth: int) -> ItemType:
 
 
 def _value(stored: bytes, facts: _hdf5.TypeFacts) -> int:
-    bits = int.from_bytes(stored, "big" if facts["order"] == 1 else "little") >> facts["offset"]
+    bits = (
+        int.from_bytes(stored, "big" if facts["order"] == _BIG_ENDIAN else "little")
+        >> facts["offset"]
+    )
     span = 1 << facts["precision"]
     bits %= span
     return bits - span if facts["sign"] and 2 * bits >= span else bits
@@ -328,16 +327,11 @@ def _complex(stored: _hdf5.Type, facts: _hdf5.TypeFacts, depth: int) -> ItemType
     return ItemType(dtype, stored.copy(), dtype)
 
 
-def _parse(text: str) -> _hdf5.Type:
-    return _hdf5.parse_type(text.encode())
-
-
 def _objects(values: list[Any], shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
     return np.fromiter(values, dtype, len(values)).reshape(shape)
 
 
 # In the order of libhdf5's H5T_class_t.
-_BITFIELD = 4
 _BY_CLASS = (
     _integer,
     _float,
