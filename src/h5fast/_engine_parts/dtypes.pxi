@@ -34,4 +34,6 @@ cdef core.h5fast_dtype number_type_of(cnp.dtype dtype) except? core.H5FAST_OTHER
 
 def number_kind(cnp.dtype dtype not None):
     cdef core.h5fast_dtype number = number_type_of(dtype)
-    return None if number == core.H5FAST_OTHER else "f" if number == core.H5FAST_BF16 else dtype.kind
+    if number == core.H5FAST_OTHER:
+        return None
+    return "f" if number == core.H5FAST_BF16 else chr(dtype.kind)

@@ -1,0 +1,13 @@
+import ml_dtypes
+import numpy as np
+import pytest
+
+from h5fast import _engine
+
+
+@pytest.mark.parametrize(
+    ("dtype", "kind"),
+    [("?", "b"), ("i2", "i"), ("u8", "u"), (">f4", "f"), (ml_dtypes.bfloat16, "f"), ("S4", None)],
+)
+def test_number_kind_is_numpys_letter(dtype, kind):
+    assert _engine.number_kind(np.dtype(dtype)) == kind
