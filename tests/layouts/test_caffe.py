@@ -113,7 +113,7 @@ class TestOneDataset:
         write(path, {"g": {}, "null": h5py.Empty("f4")})
         for name, error in [
             ("absent", h5fast.NotFoundError),
-            ("g", h5fast.FormatError),
+            ("g", h5fast.NotFoundError),
             ("null", h5fast.ShapeError),
         ]:
             with pytest.raises(error, match=name):

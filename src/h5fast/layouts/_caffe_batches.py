@@ -11,14 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from .._casting import as_dtype, check_cast, source_dtype
 from .._engine import Node, Plan, Selection, allocate, check_limit
 from .._errors import ShapeError
 from .._opening import opened
-from .._reading import as_array, as_dtype, check_cast, written
+from .._shapes import shape_of
+from .._targets import as_array, written
 from ._arguments import at_least, rank_in_world
-from ._arrays import native_dtype
 from ._file_lists import StrPath, absolute_paths, read_list_file
-from ._objects import class_fault, require, shape_of, some
+from ._objects import class_fault, require, some
 
 _LAYOUT = "a Caffe data file (a dataset for each name, with a row for each example)"
 
@@ -164,7 +165,7 @@ class Batches:
         if self._file is None or self._file.path != path:
             self._leave_file()
             with ExitStack() as stack:
-                file, root, threads = stack.enter_context(opened(path, dict(self._options)))
+                file, root, threads = stack.enter_context(opened(path, self._options))
                 datasets = {n: require(file, root, n, "dataset", _LAYOUT)[1] for n in self._names}
                 self._check(path, datasets)
                 in_order = not self._shuffle and self._world_size == 1
@@ -203,7 +204,7 @@ class Batches:
                 )
             if fault := class_fault(dataset):
                 raise fault
-            check_cast(dataset.where, native_dtype(dataset), self._dtype, "unsafe")
+            check_cast(dataset, source_dtype(dataset), self._dtype, "unsafe")
             batch_bytes += self._batch_size * math.prod(shape[1:]) * self._dtype.itemsize
             check_limit(dataset, max(batch_bytes, 8 * shape[0] if self._shuffle else 0))
         if not self._first_shapes:
@@ -298,6 +299,6 @@ class _DataFile:
 
 def _holding_dtype(dataset: Node, target: np.dtype[Any]) -> np.dtype[Any]:
     """Pixels wait in their own narrow type: NumPy widens them exactly, a batch at a time."""
-    own = native_dtype(dataset)
+    own = source_dtype(dataset)
     exact = own.kind in "iu" and own.itemsize <= 2 and target in (np.float32, np.float64)
     return own if exact else target

@@ -101,7 +101,7 @@ def read_shards(path: str, options: dict[str, Any], stack: ExitStack) -> tuple[V
         if not os.path.exists(shard):
             message = f"{printable(path)} needs this shard beside it"
             raise FileNotFoundError(errno.ENOENT, message, shard)
-        file, root, threads = stack.enter_context(opened(shard, dict(options)))
+        file, root, threads = stack.enter_context(opened(shard, options))
         variables.add(file, root)
 
     for name in names:

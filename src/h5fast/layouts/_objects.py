@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from .._engine import FileHandle, Link, Node
-from .._errors import DTypeError, FormatError, NotFoundError, ShapeError, printable
+from .._errors import DTypeError, FormatError, NotFoundError, printable
 
 
 def index_of(name: str) -> int | None:
@@ -51,12 +51,6 @@ def require(
 def check_kind(node: Node, kind: str, layout: str) -> None:
     if node.kind != kind:
         raise FormatError(f"{node.where}: expected a {kind} here in {layout}, found a {node.kind}")
-
-
-def shape_of(dataset: Node) -> tuple[int, ...]:
-    if dataset.shape is None:
-        raise ShapeError(f"{dataset.where}: expected an array, found a null dataspace (no shape)")
-    return dataset.shape
 
 
 def class_fault(dataset: Node) -> DTypeError | None:

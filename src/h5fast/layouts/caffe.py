@@ -10,15 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from .._casting import as_dtype, check_cast, source_dtype
 from .._engine import FileHandle, Node, Plan, allocate, wrap
 from .._errors import DTypeError, Error, FormatError, NotFoundError, ShapeError, printable
 from .._model import LoadReport, fill_targets
-from .._opening import opened
-from .._reading import as_array, as_dtype, check_cast, source_dtype, written
+from .._opening import find, opened
+from .._shapes import shape_of
+from .._targets import as_array, written
 from ._arguments import target_lists
-from ._arrays import native_dtype, read_whole
+from ._arrays import read_whole
 from ._caffe_batches import Batches
-from ._objects import check_kind, class_fault, follow, index_of, require, shape_of, some, walk
+from ._objects import check_kind, class_fault, follow, index_of, require, some, walk
 
 __all__ = [
     "Batches",
@@ -70,8 +72,7 @@ def load_nd_dataset(
                 f"{group.where}: '{printable(name)}' is not a direct child, and Caffe looks no "
                 "deeper; pass its group as the source, or lenient=True"
             )
-        _, dataset = file.find(group, name)
-        check_kind(dataset, "dataset", "a Caffe file")
+        _, dataset = find(file, group, name, "dataset")
         shape = shape_of(dataset)
         if not min_dim <= len(shape) <= max_dim:
             raise ShapeError(
@@ -83,10 +84,10 @@ def load_nd_dataset(
         if out is None:
             return _read_parameters([dataset], dtype, threads)[0]
 
-        target = as_array(out, dataset.where)
+        target = as_array(out, dataset)
         if mismatch := _shape_fault(dataset, target.shape, lenient):
             raise mismatch
-        check_cast(dataset.where, source_dtype(dataset, None), target.dtype, "unsafe")
+        check_cast(dataset, source_dtype(dataset), target.dtype, "unsafe")
         if math.prod(shape) == target.size:
             plan = Plan()
             plan.add(dataset, None, target, None, True)
@@ -151,14 +152,16 @@ def load_weights(
         faults: list[Error] = []
         pairs: list[tuple[str, Node, Any]] = []
         fills: list[tuple[Any, NDArray[Any], NDArray[Any]]] = []
-        for name in report.loaded:
+        # Where owner and borrower are one buffer the last write wins, and the borrower's must.
+        borrowers = {name for name, _ in borrowed}
+        for name in sorted(report.loaded, key=borrowers.__contains__):
             layer, outs = stored[name], targets[name]
             optional = {i for i in range(len(outs)) if lenient or (name, i) in borrowed}
             faults += _count_faults(name, layer, outs, optional)
             for index, dataset in layer.parameters.items():
                 if index >= len(outs) or (out := outs[index]) is None:
                     continue
-                target = as_array(out, dataset.where)
+                target = as_array(out, dataset)
                 if fault := _parameter_fault(dataset, target.shape, lenient):
                     faults.append(fault)
                     continue
@@ -226,9 +229,9 @@ def _read_parameters(
     for dataset in datasets:
         if fault := class_fault(dataset):
             raise fault
-        own = native_dtype(dataset)
+        own = source_dtype(dataset)
         dtypes.append(own if wanted is None else wanted)
-        check_cast(dataset.where, own, dtypes[-1], "unsafe")
+        check_cast(dataset, own, dtypes[-1], "unsafe")
     return read_whole(datasets, dtypes, threads)
 
 

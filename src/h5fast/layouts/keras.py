@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .._engine import Node
-from .._errors import Error, FormatError, NotFoundError, ShapeError, printable
+from .._casting import as_dtype, as_stored, source_dtype, stored_for
+from .._engine import Node, allocate_whole, number_kind
+from .._errors import DTypeError, Error, FormatError, NotFoundError, ShapeError, printable
 from .._model import LoadReport, fill_targets
 from .._opening import opened
-from .._reading import as_dtype
+from .._shapes import shape_of
 from ._arguments import target_lists
-from ._arrays import allocate_for, native_dtype
 from ._keras_legacy import find_legacy_layers
 from ._keras_variables import Variables, read_shards
 from ._objects import contents, some
@@ -40,7 +40,7 @@ def read_weights(
     with _opened_model(source, options) as (_, layers, _, threads):
         datasets = [dataset for weights in layers.values() for dataset in weights]
         dtypes = [_result_dtype(dataset, wanted, stored) for dataset in datasets]
-        arrays = allocate_for(datasets, dtypes)
+        arrays = allocate_whole(datasets, dtypes)
         pairs = [(node.name, node, array) for node, array in zip(datasets, arrays, strict=True)]
         fill_targets(pairs, LoadReport(list(layers), [], []), stored=stored, threads=threads)
     remaining = iter(arrays)
@@ -146,9 +146,15 @@ def _weights_in_directory(folder: str) -> str:
 
 
 def _result_dtype(dataset: Node, wanted: np.dtype[Any] | None, stored: Any) -> np.dtype[Any]:
-    own = native_dtype(dataset, stored if dataset.type_class == "opaque" else None)
-    floating = own.kind == "f" or own.name == "bfloat16"
-    return wanted if floating and wanted is not None else own
+    shape_of(dataset)
+    own = source_dtype(dataset, stored_for(dataset, as_stored(stored)))
+    kind = number_kind(own)
+    if kind is None:
+        raise DTypeError(
+            f"{dataset.where}: it holds opaque 2-byte items, which is how Keras writes bfloat16; "
+            'if that is what they are, pass stored="bfloat16"'
+        )
+    return wanted if kind == "f" and wanted is not None else own
 
 
 def _name_faults(

@@ -14,13 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from .._casting import as_dtype, check_cast, source_dtype
 from .._engine import FileHandle, Node, Plan, Selection, allocate, check_limit
 from .._errors import ShapeError, printable
 from .._opening import opened
-from .._reading import as_dtype, check_cast, source_dtype
+from .._shapes import shape_of
 from ._arguments import at_least, rank_in_world
 from ._file_lists import StrPath, absolute_paths
-from ._objects import require, shape_of
+from ._objects import require
 
 __all__ = ["Sample", "Samples"]
 
@@ -128,7 +129,7 @@ class Samples:
         names = {"data": data, "labels": labels, "responses": responses}
         split = ("data", "labels") if hyperslab_labels else ("data",)
         self._fields: dict[str, _Field] = {}
-        with opened(self._paths[0], dict(options)) as (file, root, _):
+        with opened(self._paths[0], options) as (file, root, _):
             for role, name in names.items():
                 if name is None and role != "data":
                     continue
@@ -202,7 +203,7 @@ class Samples:
             with ExitStack() as stack:
                 plan, threads = Plan(), 0
                 for slot, index in unread[start : start + _FILES_PER_PLAN]:
-                    source = opened(self._paths[index], dict(self._options))
+                    source = opened(self._paths[index], self._options)
                     file, root, threads = stack.enter_context(source)
                     for role, field in self._fields.items():
                         dataset = self._find(file, root, field)
@@ -237,7 +238,7 @@ class Samples:
                 f"{dataset.where}: shape {dataset.shape} differs from {field.shape} in the first "
                 f"file, {printable(self._paths[0])}; all samples must have one shape"
             )
-        check_cast(dataset.where, source_dtype(dataset, None), field.dtype, "unsafe")
+        check_cast(dataset, source_dtype(dataset), field.dtype, "unsafe")
         return dataset
 
 

@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._casting import source_dtype
 from .._engine import FileHandle, Link, Node, Plan, wrap
 from .._errors import DTypeError, Error, NotFoundError, ShapeError
 from .._opening import opened
-from .._reading import as_array, written
-from ._arrays import native_dtype, read_whole
-from ._objects import check_kind, follow, require, shape_of, some
+from .._shapes import shape_of
+from .._targets import as_array, written
+from ._arrays import read_whole
+from ._objects import check_kind, follow, require, some
 
 __all__ = ["Records"]
 
@@ -76,7 +78,7 @@ class Records:
         check_kind(dataset, "dataset", _LAYOUT)
         if out is None:
             return self._read_all([dataset])[0]
-        target = as_array(out, dataset.where)
+        target = as_array(out, dataset)
         if self.raw:
             self._read_raw(dataset, target)
         else:
@@ -172,7 +174,7 @@ def _dtype_of(dataset: Node) -> np.dtype[Any]:
     if dtype is not None and dtype.isnative:
         return dtype
     if dataset.type_class in ("integer", "float", "bool", "complex", "opaque"):
-        dtype = native_dtype(dataset)
+        dtype = source_dtype(dataset)
         if dtype.type is not np.void:
             return dtype
     raise DTypeError(
