@@ -28,7 +28,8 @@ cpdef bfloat16():
 
 cdef core.h5fast_dtype number_type_of(cnp.dtype dtype) except? core.H5FAST_OTHER:
     if cnp.PyTypeNum_ISUSERDEF(dtype.type_num):
-        return core.H5FAST_BF16 if dtype.type.__name__ == "bfloat16" else core.H5FAST_OTHER
+        name = (<object>dtype).type.__name__  # the C struct's `type` is a character
+        return core.H5FAST_BF16 if name == "bfloat16" else core.H5FAST_OTHER
     return NUMBER_TYPES.get(dtype, core.H5FAST_OTHER)
 
 
