@@ -277,9 +277,9 @@ class _DataFile:
             for name, dtype in zip(self._ahead, dtypes, strict=True)
         }
         row_bytes = sum(math.prod(shape) * dtype.itemsize for shape, dtype in kinds.values())
-        if self.length * row_bytes <= self._budget:
-            window, wanted = None, range(self.length)
-        else:
+        wanted: _Rows = range(self.length)
+        window = None
+        if self.length * row_bytes > self._budget:
             stop = max(stop, min(len(rows), start + self._budget // row_bytes))
             window, wanted = (rows, start, stop), rows[start:stop]
         held = {

@@ -126,13 +126,12 @@ class Samples:
             _matches(files) if isinstance(files, str | os.PathLike) else absolute_paths(files)
         )
 
-        names = {"data": data, "labels": labels, "responses": responses}
+        optional = {"labels": labels, "responses": responses}
+        names = {"data": data} | {role: name for role, name in optional.items() if name is not None}
         split = ("data", "labels") if hyperslab_labels else ("data",)
         self._fields: dict[str, _Field] = {}
         with opened(self._paths[0], options) as (file, root, _):
             for role, name in names.items():
-                if name is None and role != "data":
-                    continue
                 _, dataset = require(file, root, name, "dataset", _LAYOUT)
                 shape = slab_shape = shape_of(dataset)
                 slab: tuple[slice, ...] = ()
