@@ -18,7 +18,6 @@ set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 set(H5FAST_WARNINGS -Wall -Wextra $<$<BOOL:${H5FAST_WERROR}>:-Werror>)
 if(H5FAST_SANITIZE)
@@ -32,6 +31,8 @@ if(H5FAST_MISSING)
   message(FATAL_ERROR "${H5FAST_MISSING}")
 endif()
 message(STATUS "h5fast: using ${H5FAST_hdf5_LIBRARY}")
+# CMAKE_INSTALL_RPATH_USE_LINK_PATH would leave out those in .deps/, as part of the source tree.
+list(APPEND CMAKE_INSTALL_RPATH ${H5FAST_LIBRARY_FOLDERS})
 
 # What any C that includes the private headers needs: the core, the extensions and the C tests.
 add_library(h5fast_internal INTERFACE)

@@ -1,11 +1,14 @@
-# Finds the libraries under libh5fast, as the targets h5fast::hdf5, h5fast::zstd and so on. Sets
-# H5FAST_DEPENDENCIES to what the core links and H5FAST_MISSING to a message, empty if all is well.
+# Finds the libraries under libh5fast, as the targets h5fast::hdf5, h5fast::zstd and so on. Sets:
+#   H5FAST_DEPENDENCIES     what the core links
+#   H5FAST_LIBRARY_FOLDERS  their folders, but for the system's own
+#   H5FAST_MISSING          a message, empty if all were found
 # Installed too, for users of the static library.
 #
 # Headers and libraries are looked up directly because distributions disagree about which of these
 # packages ship CMake or pkg-config files, and FindHDF5 prefers whichever h5cc is on PATH.
 
 set(_h5fast_missing "")
+set(H5FAST_LIBRARY_FOLDERS "")
 set(_h5fast_hints ${HDF5_ROOT} $ENV{HDF5_ROOT} $ENV{HDF5_DIR} ${H5FAST_DEPENDENCY_HINTS})
 if(EXISTS "$ENV{CONDA_PREFIX}/include/hdf5.h")
   list(APPEND _h5fast_hints $ENV{CONDA_PREFIX})
@@ -19,7 +22,16 @@ function(_h5fast_find name header)
   mark_as_advanced(H5FAST_${name}_INCLUDE_DIR H5FAST_${name}_LIBRARY)
   if(NOT H5FAST_${name}_INCLUDE_DIR OR NOT H5FAST_${name}_LIBRARY)
     set(_h5fast_missing ${_h5fast_missing} lib${name} PARENT_SCOPE)
-  elseif(NOT TARGET h5fast::${name})
+    return()
+  endif()
+  cmake_path(GET H5FAST_${name}_LIBRARY PARENT_PATH folder)
+  list(FIND CMAKE_C_IMPLICIT_LINK_DIRECTORIES ${folder} implicit)
+  if(implicit EQUAL -1)
+    list(APPEND H5FAST_LIBRARY_FOLDERS ${folder})
+    list(REMOVE_DUPLICATES H5FAST_LIBRARY_FOLDERS)
+    set(H5FAST_LIBRARY_FOLDERS ${H5FAST_LIBRARY_FOLDERS} PARENT_SCOPE)
+  endif()
+  if(NOT TARGET h5fast::${name})
     add_library(h5fast::${name} UNKNOWN IMPORTED)
     set_target_properties(h5fast::${name} PROPERTIES
       IMPORTED_LOCATION ${H5FAST_${name}_LIBRARY}
