@@ -92,12 +92,5 @@ bool h5fast_filter_register(uint32_t id) {
                                .decoder_present = 1,
                                .name = h5fast_filter_name(id),
                                .filter = find_function(id)};
-  if (!filter.filter) return false;
-  /* Whoever shares this libhdf5 may have registered one that can also write: leave it. */
-  unsigned abilities = 0;
-  if (H5Zget_filter_info(filter.id, &abilities) >= 0 &&
-      (abilities & H5Z_FILTER_CONFIG_DECODE_ENABLED)) {
-    return true;
-  }
-  return H5Zregister(&filter) >= 0;
+  return filter.filter && H5Zregister(&filter) >= 0;
 }

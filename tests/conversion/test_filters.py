@@ -1,0 +1,152 @@
+"""Each built-in filter, as h5py and hdf5plugin write it, by both paths."""
+
+import io
+import struct
+import zlib
+
+import h5py
+import hdf5plugin
+import numpy as np
+import pytest
+
+import h5fast
+
+CODECS = {
+    "gzip": {"compression": "gzip"},
+    "lzf": {"compression": "lzf"},
+    "lz4": hdf5plugin.LZ4(),
+    "lz4-blocks": hdf5plugin.LZ4(nbytes=300),
+    "zstd": hdf5plugin.Zstd(),
+    "blosc": hdf5plugin.Blosc(),
+}
+BLOSC_VARIANTS = {
+    f"blosc-{codec}-{shuffle}": hdf5plugin.Blosc(cname=codec, shuffle=shuffle)
+    for codec in ("blosclz", "lz4hc", "snappy", "zlib", "zstd")
+    for shuffle in range(3)
+}
+RAMP = (np.arange(3000) // 7).astype("i4")
+
+
+@pytest.fixture(params=[True, False], ids=["fast", "general"])
+def read(request, tmp_path, capfd):
+    """Reads "x" from the file that the `new` fixture wrote."""
+
+    def read_x(*selection):
+        with h5fast.File(tmp_path / "filters.h5", accelerate=request.param) as f:
+            assert f["x"].explain().fast == request.param
+            return f["x"].read(*selection)
+
+    yield read_x
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.fixture
+def new(tmp_path):
+    return lambda: h5py.File(tmp_path / "filters.h5", "w")
+
+
+def encoded(values, storage):
+    with h5py.File(io.BytesIO(), "w") as f:
+        data = f.create_dataset("x", data=values, chunks=values.shape, **storage)
+        mask, stored = data.id.read_direct_chunk((0,))
+    assert mask == 0
+    return stored
+
+
+def write_with_second_chunk(new, storage, stored, mask=0):
+    with new() as f:
+        data = f.create_dataset("x", data=RAMP, chunks=(1000,), **storage)
+        data.id.write_direct_chunk((1000,), stored, mask)
+
+
+@pytest.mark.parametrize("extras", [{}, {"shuffle": True, "fletcher32": True}], ids=["bare", "all"])
+@pytest.mark.parametrize("codec", CODECS | BLOSC_VARIANTS)
+def test_compressible_and_incompressible_chunks(new, read, codec, extras):
+    noise = np.frombuffer(np.random.default_rng(0).bytes(4 * 1500), "i4")
+    values = np.concatenate([RAMP, noise, np.zeros(1700, "i4")])
+    with new() as f:
+        storage = (CODECS | BLOSC_VARIANTS)[codec]
+        f.create_dataset("x", data=values, chunks=(1000,), **storage, **extras)
+    np.testing.assert_array_equal(read(), values)
+    np.testing.assert_array_equal(read(np.s_[5000:900:-3]), values[5000:900:-3])
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f8", "c16"])
+@pytest.mark.parametrize("order", ["fsd", "fds", "sfd", "dsf", "dd", "ss", "ff", "dz", "zl", "fsl"])
+def test_filters_in_any_order(new, read, order, dtype):
+    plist = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    plist.set_chunk((333,))
+    add = {
+        "f": plist.set_fletcher32,
+        "s": plist.set_shuffle,
+        "d": lambda: plist.set_deflate(4),
+        "z": lambda: plist.set_filter(hdf5plugin.ZSTD_ID, h5py.h5z.FLAG_OPTIONAL),
+        "l": lambda: plist.set_filter(h5py.h5z.FILTER_LZF, h5py.h5z.FLAG_OPTIONAL),
+    }
+    for letter in order:
+        add[letter]()
+    with new() as f:
+        f.create_dataset("x", data=RAMP.astype(dtype), dcpl=plist)
+        expected = f["x"][...]
+    np.testing.assert_array_equal(read(), expected)
+
+
+@pytest.mark.parametrize("mask", range(8))
+def test_a_mask_skips_filters(new, read, mask):
+    steps = [{"shuffle": True}, {"compression": "gzip"}, {"fletcher32": True}]
+    applied = {k: v for i, step in enumerate(steps) if not mask >> i & 1 for k, v in step.items()}
+    stored = encoded(-RAMP[1000:2000], applied)
+    write_with_second_chunk(new, steps[0] | steps[1] | steps[2], stored, mask)
+    np.testing.assert_array_equal(read(np.s_[1000:2000]), -RAMP[1000:2000])
+
+
+@pytest.mark.parametrize("hint", [0, 1, 2**32 - 1])
+def test_the_size_in_lzfs_client_values_is_only_a_hint(new, read, tmp_path, hint):
+    with new() as f:
+        values = f.create_dataset("x", data=RAMP, chunks=(1000,), compression="lzf")
+        client_values = values.id.get_create_plist().get_filter(0)[2]
+    path = tmp_path / "filters.h5"
+    image, before = path.read_bytes(), struct.pack("<3I", *client_values)
+    assert image.count(before) == 1
+    path.write_bytes(image.replace(before, before[:8] + struct.pack("<I", hint)))
+    np.testing.assert_array_equal(read(), RAMP)
+
+
+def test_bytes_after_a_gzip_stream_are_ignored(new, read):
+    write_with_second_chunk(new, CODECS["gzip"], zlib.compress(RAMP[1000:2000]) + b"padding")
+    np.testing.assert_array_equal(read(), RAMP)
+
+
+def assert_second_chunk_is_refused(read):
+    with pytest.raises(h5fast.FormatError, match=r"filters\.h5.*/x.*chunk"):
+        read()
+    np.testing.assert_array_equal(read(np.s_[2000:]), RAMP[2000:])
+
+
+@pytest.mark.parametrize("length", [999, 1001, 100_000])
+@pytest.mark.parametrize("codec", CODECS)
+def test_a_chunk_that_decodes_to_the_wrong_size(new, read, codec, length):
+    write_with_second_chunk(new, CODECS[codec], encoded(np.resize(RAMP, length), CODECS[codec]))
+    assert_second_chunk_is_refused(read)
+
+
+@pytest.mark.parametrize("damage", ["halved", "one byte", "all ones", "zeros"])
+@pytest.mark.parametrize("codec", CODECS)
+def test_a_damaged_chunk(new, read, codec, damage):
+    good = encoded(RAMP[1000:2000], CODECS[codec])
+    stored = {
+        "halved": good[: len(good) // 2],
+        "one byte": good[:1],
+        "all ones": b"\xff" * len(good),
+        "zeros": bytes(len(good)),
+    }
+    write_with_second_chunk(new, CODECS[codec], stored[damage])
+    assert_second_chunk_is_refused(read)
+
+
+@pytest.mark.parametrize("storage", [{"fletcher32": True}, {"compression": "gzip"}])
+def test_checksums_notice_one_bit(new, read, storage):
+    stored = bytearray(encoded(RAMP[1000:2000], storage))
+    stored[-3] ^= 1
+    write_with_second_chunk(new, storage, bytes(stored))
+    assert_second_chunk_is_refused(read)
