@@ -57,15 +57,22 @@ def samples(dtype):
 
 def saturated(values, dtype):
     info = np.iinfo(dtype)
+    if values.dtype.kind == "b":
+        return values.astype(dtype)
     if values.dtype in FLOATS:
         values = np.nan_to_num(cast(values, "f8"), nan=0)
-    return np.array([int(min(max(n, info.min), info.max)) for n in values.tolist()], dtype)
+    result = cast(values, dtype)
+    result[values <= info.min] = info.min
+    result[values >= info.max] = info.max
+    return result
 
 
 def assert_same(got, expected):
     """The same bits, except that any NaN is as good as another."""
     assert got.dtype == expected.dtype
     assert got.shape == expected.shape
+    if got.tobytes() == expected.tobytes():
+        return
     if got.dtype.kind == "c":
         got, expected = got.view(got.real.dtype), expected.view(got.real.dtype)
     with np.errstate(all="ignore"):
