@@ -14,10 +14,10 @@
 #define H5FAST_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define H5FAST_MAX(a, b) ((a) > (b) ? (a) : (b))
 
-#define H5FAST_TRY(call)                          \
-  do {                                            \
-    h5fast_status tried_ = (call);                \
-    if (tried_ != H5FAST_OK) return tried_;       \
+#define H5FAST_TRY(call)                    \
+  do {                                      \
+    h5fast_status tried_ = (call);          \
+    if (tried_ != H5FAST_OK) return tried_; \
   } while (0)
 
 /* Sizes come from the file, so their sums and products stop at INT64_MAX, which no limit admits. */

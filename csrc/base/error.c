@@ -76,8 +76,8 @@ h5fast_status h5fast_fail(h5fast_error *error, h5fast_status status, const char 
 char *h5fast_format_shape(char *text, size_t capacity, int rank, const int64_t *shape) {
   size_t used = (size_t)snprintf(text, capacity, "(");
   for (int axis = 0; axis < rank && used < capacity; axis++) {
-    used += (size_t)snprintf(text + used, capacity - used, "%s%" PRId64, axis ? ", " : "",
-                             shape[axis]);
+    used +=
+        (size_t)snprintf(text + used, capacity - used, "%s%" PRId64, axis ? ", " : "", shape[axis]);
   }
   if (used < capacity) snprintf(text + used, capacity - used, rank == 1 ? ",)" : ")");
   return text;

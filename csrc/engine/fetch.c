@@ -114,7 +114,8 @@ static h5fast_status read_axes(const fetch *from, h5fast_box_axis *axes, int ran
     int64_t group_first = first;
     char *group_to = to;
     h5fast_axis_narrow(axes, i, count, &group_first, &group_to);
-    status = read_through_block(from, axes, rank, group_first, group_to, item_first + item.low, high);
+    status =
+        read_through_block(from, axes, rank, group_first, group_to, item_first + item.low, high);
     axes[0] = whole;
   }
   return status;

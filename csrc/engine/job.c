@@ -22,7 +22,8 @@ h5fast_status h5fast_check_limit(const h5fast_object *dataset, int64_t needed,
   int64_t limit = dataset->file->options.max_bytes;
   if (needed <= limit && needed < INT64_MAX) return H5FAST_OK;
   return H5FAST_OBJECT_FAIL(error, H5FAST_E_LIMIT, dataset,
-                            "the read needs %" PRId64 " bytes, scratch included, and max_bytes is "
+                            "the read needs %" PRId64
+                            " bytes, scratch included, and max_bytes is "
                             "%" PRId64 "; read less, or raise it if you trust the file",
                             needed, limit);
 }
@@ -67,7 +68,8 @@ static h5fast_status make_lanes(h5fast_job *job, const h5fast_axis *axes, h5fast
     const h5fast_axis *axis = &axes[i];
     int64_t length =
         job->flat ? h5fast_size_of_shape(dataset->rank, dataset->shape, 1) : dataset->shape[i];
-    if (!is_within(axis, length) || (job->flat && (!axis->indices || length == INT64_MAX))) {
+    bool bad_points = job->flat && axis->count && (!axis->indices || length == INT64_MAX);
+    if (bad_points || !is_within(axis, length)) {
       return H5FAST_OBJECT_FAIL(error, H5FAST_E_RANGE, dataset,
                                 "the selection reaches outside axis %d, whose length is %" PRId64,
                                 i, length);
@@ -248,7 +250,8 @@ static int64_t part_start(const h5fast_lane *lane, int64_t part) {
 static void place_tile(const h5fast_job *job, int axis, int64_t index, h5fast_piece *piece) {
   piece->origin[axis] = index * job->tile[axis];
   piece->room[axis] = job->tile[axis];
-  piece->extent[axis] = H5FAST_MIN(job->tile[axis], job->dataset->shape[axis] - piece->origin[axis]);
+  piece->extent[axis] =
+      H5FAST_MIN(job->tile[axis], job->dataset->shape[axis] - piece->origin[axis]);
 }
 
 /* Sets an axis of the box to some items of its lane. The block begins at `origin` on this axis, and

@@ -44,6 +44,7 @@ h5fast_status h5fast_job_prepare(h5fast_job *job, const h5fast_request *request,
 void h5fast_job_piece(const h5fast_job *job, int64_t ordinal, h5fast_piece *piece);
 
 /* H5FAST_E_LIMIT if that many bytes are more than the file's max_bytes. */
-H5FAST_PRIVATE h5fast_status h5fast_check_limit(const h5fast_object *dataset, int64_t needed, h5fast_error *error);
+H5FAST_PRIVATE h5fast_status h5fast_check_limit(const h5fast_object *dataset, int64_t needed,
+                                                h5fast_error *error);
 
 #endif

@@ -76,7 +76,8 @@ static h5fast_status add_in_slices(plan *run, h5fast_task *task, h5fast_piece *p
     wanted = H5FAST_MIN(cost / SHORTEST_SLICE_NS, bytes / share + 1);
   }
   wanted = H5FAST_MAX(wanted, cost / LONGEST_SLICE_NS);
-  if (!task->other_count && !task->cached) task->slices = h5fast_box_count_slices(&piece->box, wanted);
+  if (!task->other_count && !task->cached)
+    task->slices = h5fast_box_count_slices(&piece->box, wanted);
   for (; task->slice < task->slices; task->slice++) {
     H5FAST_TRY(add_task(run, task, cost / task->slices, 0));
   }
@@ -211,7 +212,8 @@ static h5fast_status read_all(plan *run, const h5fast_request *requests, size_t 
   h5fast_job *jobs = h5fast_arena_take(&run->arena, (int64_t)count, sizeof *jobs);
   if (!jobs) return h5fast_fail_memory(requests->dataset, run->error);
   for (size_t i = 0; i < count; i++) {
-    H5FAST_TRY(h5fast_job_prepare(&jobs[i], &requests[i], &run->arena, &run->allocated, run->error));
+    H5FAST_TRY(
+        h5fast_job_prepare(&jobs[i], &requests[i], &run->arena, &run->allocated, run->error));
     run->round.total = h5fast_size_add(run->round.total, jobs[i].bytes);
   }
   bool streaming = run->round.total >= STREAMING_BYTES;

@@ -39,8 +39,8 @@ static h5fast_status run_task(h5fast_round *round, const h5fast_task *task, h5fa
                               h5fast_workspace **workspace, h5fast_error *error) {
   int64_t done = 0;
   H5FAST_TRY(h5fast_task_run(task, piece, workspace, &done, error));
-  bool unfinished = atomic_fetch_add_explicit(&round->done, done, memory_order_relaxed) + done <
-                    round->total;
+  bool unfinished =
+      atomic_fetch_add_explicit(&round->done, done, memory_order_relaxed) + done < round->total;
   return unfinished && workspace == &round->workspace ? poll_caller(round, error) : H5FAST_OK;
 }
 
@@ -75,7 +75,8 @@ h5fast_status h5fast_round_run(h5fast_round *round) {
   if (!round->count) return H5FAST_OK;
   int64_t threads = H5FAST_MIN(round->threads, round->count);
   threads = H5FAST_MIN(threads, round->cost_ns / NS_PER_THREAD);
-  if (round->scratch_bytes) threads = H5FAST_MIN(threads, round->spare_bytes / round->scratch_bytes);
+  if (round->scratch_bytes)
+    threads = H5FAST_MIN(threads, round->spare_bytes / round->scratch_bytes);
 
   shift shared;
   shared.round = round;

@@ -54,12 +54,14 @@ static void pick(const h5fast_block *block, const h5fast_box_axis *axis, int64_t
   int64_t origin = axis->origin;
   const uint8_t *bytes = block->bytes;
   if (!block->plane_size) {
-    FOR_ITEM_SIZE(size, for (int64_t i = 0; i < count; i++) memcpy(
-                            picked + i * SIZE, bytes + (first + (indices[i] - origin) * step) * SIZE, SIZE))
+    FOR_ITEM_SIZE(
+        size, for (int64_t i = 0; i < count; i++) memcpy(
+                  picked + i * SIZE, bytes + (first + (indices[i] - origin) * step) * SIZE, SIZE))
     return;
   }
   for (int64_t byte = 0; byte < size; byte++, bytes += block->plane_size) {
-    for (int64_t i = 0; i < count; i++) picked[i * size + byte] = bytes[first + (indices[i] - origin) * step];
+    for (int64_t i = 0; i < count; i++)
+      picked[i * size + byte] = bytes[first + (indices[i] - origin) * step];
   }
 }
 
@@ -78,8 +80,9 @@ static bool convert_picked(const h5fast_block *block, const h5fast_box_axis *who
       return false;
     }
     if (!axis.order) continue;
-    FOR_ITEM_SIZE(converter->to_size, for (int64_t i = 0; i < axis.count; i++) memcpy(
-                                          to + axis.order[i] * axis.stride, converted + i * SIZE, SIZE))
+    FOR_ITEM_SIZE(converter->to_size,
+                  for (int64_t i = 0; i < axis.count; i++)
+                      memcpy(to + axis.order[i] * axis.stride, converted + i * SIZE, SIZE))
   }
   return true;
 }

@@ -50,16 +50,16 @@ static h5fast_status decode(const h5fast_task *task, const h5fast_piece *piece, 
   }
   bool in_place = !out && can_decode_in_place(task, &piece->box);
   size_t plane_count = in_place || dataset->type.size == 1 ? 0 : dataset->type.size;
-  h5fast_status status = h5fast_decode(decoder, &dataset->pipeline, task->chunk.skip_mask,
-                                       buffer ? buffer : source->bytes + task->chunk.offset,
-                                       stored_bytes, in_place ? (uint8_t *)piece->box.to : out,
-                                       plane_count, decoded);
+  h5fast_status status =
+      h5fast_decode(decoder, &dataset->pipeline, task->chunk.skip_mask,
+                    buffer ? buffer : source->bytes + task->chunk.offset, stored_bytes,
+                    in_place ? (uint8_t *)piece->box.to : out, plane_count, decoded);
   if (status == H5FAST_OK) return H5FAST_OK;
   return h5fast_chunk_fail(dataset, piece->origin, status, decoded->problem, error);
 }
 
-static h5fast_status read_generally(const h5fast_task *task, const h5fast_piece *piece, uint8_t *out,
-                                    size_t size, h5fast_workspace **workspace,
+static h5fast_status read_generally(const h5fast_task *task, const h5fast_piece *piece,
+                                    uint8_t *out, size_t size, h5fast_workspace **workspace,
                                     h5fast_decoded *decoded, h5fast_error *error) {
   h5fast_object *dataset = task->piece.job->dataset;
   if (!out && !(out = h5fast_workspace_buffer(workspace, size))) {

@@ -51,8 +51,9 @@ h5fast_status h5fast_chunk_locate(h5fast_object *dataset, const int64_t *origin,
 
   if (read.copied) {
     defeated = true;
-    return H5FAST_OBJECT_FAIL(error, H5FAST_E_UNSUPPORTED, dataset,
-                              "this libhdf5 does not show where chunks are; install h5fast's wheel");
+    return H5FAST_OBJECT_FAIL(
+        error, H5FAST_E_UNSUPPORTED, dataset,
+        "this libhdf5 does not show where chunks are; install h5fast's wheel");
   }
   if (result < 0) {
     /* A damaged index fails too, and only the words tell the two apart. */

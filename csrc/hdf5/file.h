@@ -39,6 +39,6 @@ H5FAST_PRIVATE void h5fast_file_retain(h5fast_file *file);
 H5FAST_PRIVATE void h5fast_file_release(h5fast_file *file);
 
 H5FAST_PRIVATE h5fast_status h5fast_file_fail_closed(const h5fast_file *file, const char *object,
-                                      h5fast_error *error);
+                                                     h5fast_error *error);
 
 #endif

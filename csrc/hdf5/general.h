@@ -11,7 +11,8 @@ h5fast_status h5fast_general_read(h5fast_object *dataset, const int64_t *start,
                                   h5fast_error *error);
 
 /* H5FAST_E_FORMAT if describing the dataset showed that it cannot be read. */
-H5FAST_PRIVATE h5fast_status h5fast_dataset_check_sound(const h5fast_object *dataset, h5fast_error *error);
+H5FAST_PRIVATE h5fast_status h5fast_dataset_check_sound(const h5fast_object *dataset,
+                                                        h5fast_error *error);
 
 void h5fast_checked_free(struct h5fast_checked *checked);
 

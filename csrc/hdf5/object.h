@@ -9,7 +9,7 @@
 typedef enum {
   H5FAST_CLASS_INTEGER,
   H5FAST_CLASS_FLOAT,
-  H5FAST_CLASS_BOOL, /* h5py's enum of FALSE and TRUE */
+  H5FAST_CLASS_BOOL,    /* h5py's enum of FALSE and TRUE */
   H5FAST_CLASS_COMPLEX, /* h5py's compound of r and i, or HDF5 2's own class */
   H5FAST_CLASS_ENUM,
   H5FAST_CLASS_BITFIELD,
@@ -64,7 +64,7 @@ typedef struct h5fast_object {
   /* Under the lock. */
   int64_t id; /* libhdf5's, while we keep it open */
   int id_slot;
-  bool never_written; /* found to have no chunks */
+  bool never_written;             /* found to have no chunks */
   struct h5fast_checked *checked; /* what the general path need not check again */
 } h5fast_object;
 
@@ -74,9 +74,8 @@ typedef struct h5fast_object {
 H5FAST_PRIVATE h5fast_status h5fast_object_find(h5fast_file *file, h5fast_object *group,
                                                 const char *path, h5fast_object **object,
                                                 h5fast_error *error);
-H5FAST_PRIVATE h5fast_status h5fast_object_at(h5fast_file *file, uint64_t address,
-                                              const char *name, h5fast_object **object,
-                                              h5fast_error *error);
+H5FAST_PRIVATE h5fast_status h5fast_object_at(h5fast_file *file, uint64_t address, const char *name,
+                                              h5fast_object **object, h5fast_error *error);
 H5FAST_PRIVATE void h5fast_object_retain(h5fast_object *object);
 H5FAST_PRIVATE void h5fast_object_release(h5fast_object *object);
 
@@ -99,15 +98,20 @@ H5FAST_PRIVATE bool h5fast_type_describe(int64_t type_id, h5fast_type *type);
 H5FAST_PRIVATE h5fast_status h5fast_object_admit_read(h5fast_object *dataset, const int64_t *start,
                                                       const int64_t *count, h5fast_error *error);
 
-typedef enum { H5FAST_LINK_HARD, H5FAST_LINK_SOFT, H5FAST_LINK_EXTERNAL, H5FAST_LINK_OTHER } h5fast_link_kind;
+typedef enum {
+  H5FAST_LINK_HARD,
+  H5FAST_LINK_SOFT,
+  H5FAST_LINK_EXTERNAL,
+  H5FAST_LINK_OTHER
+} h5fast_link_kind;
 
 typedef struct {
   h5fast_link_kind kind;
   char *name;
-  int64_t order;          /* of creation, where that was asked for and is tracked */
-  uint64_t address;       /* hard */
-  char *target_path;      /* soft and external */
-  char *target_file;      /* external */
+  int64_t order;     /* of creation, where that was asked for and is tracked */
+  uint64_t address;  /* hard */
+  char *target_path; /* soft and external */
+  char *target_file; /* external */
 } h5fast_link;
 
 typedef struct {

@@ -89,7 +89,8 @@ static h5fast_status follow_soft(lookup *search, h5fast_object *group, const h5f
     return H5FAST_OK;
   }
   /* It goes by the link's name, as in h5py. */
-  h5fast_status status = h5fast_object_at(group->file, target->address, name, object, search->error);
+  h5fast_status status =
+      h5fast_object_at(group->file, target->address, name, object, search->error);
   h5fast_object_release(target);
   return status;
 }

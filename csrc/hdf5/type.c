@@ -23,8 +23,10 @@ static void describe_float(hid_t id, h5fast_type *type) {
   static const struct {
     h5fast_dtype dtype;
     size_t size, exponent_bits, mantissa_bits;
-  } formats[] = {
-      {H5FAST_F32, 4, 8, 23}, {H5FAST_F64, 8, 11, 52}, {H5FAST_F16, 2, 5, 10}, {H5FAST_BF16, 2, 8, 7}};
+  } formats[] = {{H5FAST_F32, 4, 8, 23},
+                 {H5FAST_F64, 8, 11, 52},
+                 {H5FAST_F16, 2, 5, 10},
+                 {H5FAST_BF16, 2, 8, 7}};
   size_t sign_at, exponent_at, exponent_bits, mantissa_at, mantissa_bits;
   if (H5Tget_fields(id, &sign_at, &exponent_at, &exponent_bits, &mantissa_at, &mantissa_bits) < 0) {
     return;

@@ -23,7 +23,7 @@ typedef struct {
   const uint8_t *bytes; /* the same bytes in memory or mapped; NULL when we must pread */
   h5fast_stamp stamp;   /* of the descriptor, at open */
   bool in_archive;
-  bool duplicated; /* from the caller's descriptor, whose locks it shares */
+  bool duplicated;          /* from the caller's descriptor, whose locks it shares */
   void *mapping, *inflated; /* owned */
   size_t mapping_size;
 } h5fast_source;

@@ -103,7 +103,9 @@ def _read_nothing(out: Any, dtype: DTypeLike | None, pattern: Pattern | None) ->
     return _engine.allocate((0, *(length or 0 for length in pattern)), _casting.as_dtype(dtype))
 
 
-def _slot_shape(batch: list[_Item], out: Shape | None, pattern: Pattern | None, pads: bool) -> Shape:
+def _slot_shape(
+    batch: list[_Item], out: Shape | None, pattern: Pattern | None, pads: bool
+) -> Shape:
     """The shape of one item's place in the result."""
     first = batch[0]
     nodes = {item.shape: item.node for item in reversed(batch)}

@@ -93,7 +93,9 @@ class DatasetHandle(Handle):
         """Reads data that has a stored_dtype, as h5py would. A closed file, any other type, a
         null dataspace, and any key that Selection refuses go to self._getitem(key)."""
 
-def register_classes(group: type[Handle], dataset: type[Handle], datatype: type[Handle]) -> None: ...
+def register_classes(
+    group: type[Handle], dataset: type[Handle], datatype: type[Handle]
+) -> None: ...
 def wrap(file: FileHandle, node: Node) -> Any: ...
 
 class MultiBlockSlice:

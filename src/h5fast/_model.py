@@ -78,7 +78,7 @@ def load(
         targets = _engine.allocate_whole(list(copied.values()), dtypes)
         plan = _engine.Plan()
         for (key, node), target in zip(copied.items(), targets, strict=True):
-            plan.add(node, None, target, restated and _casting.stored_for(node, restated))
+            plan.add(node, None, target, _casting.stored_for(node, restated))
             arrays[key] = target
         allocated = plan.nbytes
         for node in map(nodes.__getitem__, unconverted):
@@ -219,7 +219,8 @@ def _choose(
     for node in nodes.values():
         _shapes.shape_of(node)
         if not _is_numeric(node, stored is not None):
-            remedy = 'stored="bfloat16" if it is that' if node.number_dtype else "read() for it"
+            may_be_bits = node.number_dtype is not None
+            remedy = 'stored="bfloat16" if it is that' if may_be_bits else "read() for it"
             raise DTypeError(f"{node.where}: it is {node.type_class}, not numbers; use {remedy}")
     return nodes
 
@@ -277,10 +278,14 @@ def _name_faults(top: Node, report: LoadReport) -> list[Error]:
             import difflib
 
             closest = difflib.get_close_matches(name, candidates[:_MOST_COMPARISONS])
-        hint = f"the closest: {', '.join(map(repr, closest))}" if closest else "strict=False skips it"
+        hint = (
+            f"the closest: {', '.join(map(repr, closest))}" if closest else "strict=False skips it"
+        )
         faults.append(NotFoundError(f"{top.where}: {name!r} is missing from the file; {hint}"))
     faults += [
-        NotFoundError(f"{top.where}: {name!r} is unexpected: it has no target; strict=False skips it")
+        NotFoundError(
+            f"{top.where}: {name!r} is unexpected: it has no target; strict=False skips it"
+        )
         for name in report.unexpected
     ]
     return faults

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support.stored import write
 
 import h5fast
+from support.stored import write
 
 
 @pytest.fixture
@@ -28,7 +28,12 @@ def test_single_elements_and_strings(clips):
 
 @pytest.mark.parametrize(
     ("room", "width"),
-    [({}, 3), ({"shape": (None,)}, 3), ({"shape": (4,)}, 4), ({"out": np.empty((5, 2), "f4").T}, 5)],
+    [
+        ({}, 3),
+        ({"shape": (None,)}, 3),
+        ({"shape": (4,)}, 4),
+        ({"out": np.empty((5, 2), "f4").T}, 5),
+    ],
 )
 def test_padding_is_not_scaled(clips, room, width):
     lengths = np.zeros(2, "i8")

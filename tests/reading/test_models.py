@@ -1,5 +1,4 @@
 import gc
-import subprocess
 import sys
 
 import h5py
@@ -7,9 +6,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support.stored import write
 
 import h5fast
+from support.isolation import resident_bytes, run_python
+from support.stored import write
 
 KERNEL = np.arange(6, dtype="f8").reshape(2, 3)
 NUMERIC = ["alias", "dense/bias", "dense/kernel", "steps"]
@@ -84,17 +84,13 @@ class TestLoad:
                 h5fast.load(path, names=[name], dtype=dtype, copy=False)
 
     def test_a_kept_tensor_does_not_keep_the_model(self, tmp_path):
-        def resident():
-            with open("/proc/self/statm") as counters:
-                return int(counters.read().split()[1]) * 4096
-
         tensors = {f"t{i}": np.full(250_001, i, "f4") for i in range(40)}
         arrays = h5fast.load(write(tmp_path / "x.h5", **tensors))
         assert all(array.ctypes.data % 64 == 0 for array in arrays.values())
-        kept, before = arrays["t17"], resident()
+        kept, before = arrays["t17"], resident_bytes()
         del arrays
         gc.collect()
-        assert before - resident() > 35_000_000
+        assert before - resident_bytes() > 35_000_000
         assert_array_equal(kept, tensors["t17"])
 
     def test_crepe(self, corpus):
@@ -146,7 +142,10 @@ class TestLoadInto:
         targets["step"] = targets.pop("steps")
         with pytest.raises(h5fast.NotFoundError, match="(?s)4 faults.*closest: 'steps'") as caught:
             h5fast.load_into(path, targets)
-        assert (caught.value.report.missing, caught.value.report.unexpected) == (["step"], ["steps"])
+        assert (caught.value.report.missing, caught.value.report.unexpected) == (
+            ["step"],
+            ["steps"],
+        )
         assert not any(target.any() for target in targets.values())
 
     def test_tied_targets_need_one_name_and_are_written_once(self, path):
@@ -170,13 +169,12 @@ class TestLoadInto:
 
 CONVERT_AND_MEASURE = """
 import sys, h5fast
-def peak():
-    return int(next(l for l in open("/proc/self/status") if l.startswith("VmHWM")).split()[1]) << 10
+from support.isolation import peak_bytes
 out = h5fast.empty((1 << 10, 1 << 15), "float32")
 out[...] = -1
-before = peak()
+before = peak_bytes()
 h5fast.read(sys.argv[1], "x", out=out, threads=2, accelerate=sys.argv[2] == "True")
-print(peak() - before)
+print(peak_bytes() - before)
 assert (out == out[0]).all() and out[0, 12345] == 12345 % 7
 """
 
@@ -186,6 +184,5 @@ def test_converting_256_mib_makes_no_copy(tmp_path, options):
     rows = np.broadcast_to(np.arange(1 << 15, dtype="f8") % 7, (1 << 10, 1 << 15))
     path = write(tmp_path / "large.h5", x={"data": rows, **options})
     for accelerate in ("True", "False"):
-        command = [sys.executable, "-c", CONVERT_AND_MEASURE, path, accelerate]
-        assert int(subprocess.check_output(command)) < 32 << 20
+        assert int(run_python(CONVERT_AND_MEASURE, path, accelerate)) < 32 << 20
     path.unlink()

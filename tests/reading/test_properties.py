@@ -6,11 +6,25 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.stored import Storage
 
 import h5fast
+from support.stored import Storage
 
-STORED_TYPES = ["?", "i1", "u1", "<i2", ">i2", "<u4", ">i4", "<i8", "<f2", "<f4", ">f4", "<f8", ">f8"]
+STORED_TYPES = [
+    "?",
+    "i1",
+    "u1",
+    "<i2",
+    ">i2",
+    "<u4",
+    ">i4",
+    "<i8",
+    "<f2",
+    "<f4",
+    ">f4",
+    "<f8",
+    ">f8",
+]
 PIPELINES = [
     (),
     ("gzip",),
@@ -96,7 +110,10 @@ def check_reads(data, folder, shape):
     stored_type = np.dtype(data.draw(st.sampled_from(STORED_TYPES)))
     values = np.random.default_rng(0).integers(0, 2 if stored_type.kind == "b" else 98, shape)
     everything = data.draw(storages(shape)).write(folder / "x.h5", values.astype(stored_type))
-    options = {"mmap": data.draw(st.booleans()), "rdcc_nbytes": data.draw(st.sampled_from([0, None]))}
+    options = {
+        "mmap": data.draw(st.booleans()),
+        "rdcc_nbytes": data.draw(st.sampled_from([0, None])),
+    }
     with (
         h5fast.File(folder / "x.h5", threads=3, **options) as fast,
         h5fast.File(folder / "x.h5", accelerate=False, **options) as general,

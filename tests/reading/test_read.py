@@ -8,9 +8,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support.stored import write
 
 import h5fast
+from support.stored import write
 
 GRID = np.arange(24, dtype="f4").reshape(4, 6)
 HALVES = np.array([1, 2, -3.5], ml_dtypes.bfloat16)
@@ -158,7 +158,9 @@ class TestTypes:
         assert file["counts"].read(dtype="u1", casting="unsafe").tolist() == [0, 255]
 
     def test_scaled_integers_are_float32(self, file):
-        assert_array_equal(file["counts"].read(scale=0.5, bias=1), np.float32([0.5, 151]), strict=True)
+        assert_array_equal(
+            file["counts"].read(scale=0.5, bias=1), np.float32([0.5, 151]), strict=True
+        )
         assert file["counts"].read(scale=0).tolist() == [0, 0]
 
     def test_bfloat16_is_marked_or_stated_and_never_guessed(self, file):

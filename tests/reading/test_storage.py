@@ -7,9 +7,10 @@ import h5py
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support.stored import Storage, bytes_read, write
 
 import h5fast
+from support.isolation import bytes_read
+from support.stored import Storage, write
 
 CUBE = np.arange(5 * 7 * 9, dtype="i4").reshape(5, 7, 9)
 AXIS_SETS = [axes for size in range(4) for axes in itertools.combinations(range(3), size)]
@@ -127,7 +128,9 @@ class TestDecodedChunks:
     def test_the_cache_belongs_to_the_file(self, path, noise, accelerate):
         with h5fast.File(path, accelerate=accelerate) as file:
             file["x"][1, 0]
-            assert self.chunks_read(lambda: assert_array_equal(file["/x"][1, 9:], noise[1, 9:])) == 0
+            assert (
+                self.chunks_read(lambda: assert_array_equal(file["/x"][1, 9:], noise[1, 9:])) == 0
+            )
 
     def test_whole_chunks_bypass_the_cache(self, path, noise):
         with h5fast.File(path) as file:
@@ -152,7 +155,11 @@ class TestDamage:
 
     @pytest.mark.parametrize(
         "stored",
-        [zlib.compress(bytes(99)), zlib.compress(bytes(101)), zlib.compress(bytes(100))[:-2] + b"xx"],
+        [
+            zlib.compress(bytes(99)),
+            zlib.compress(bytes(101)),
+            zlib.compress(bytes(100))[:-2] + b"xx",
+        ],
         ids=["short", "long", "checksum"],
     )
     def test_a_bad_chunk_is_named(self, path, accelerate, stored, capfd):
@@ -178,6 +185,8 @@ class TestDamage:
         write(path, x=CUBE)
         with h5py.File(path) as file:
             offset = file["x"].id.get_offset()
-        extent, moved = (np.array([at, CUBE.nbytes], "<u8").tobytes() for at in (offset, offset + 8))
+        extent, moved = (
+            np.array([at, CUBE.nbytes], "<u8").tobytes() for at in (offset, offset + 8)
+        )
         with pytest.raises(h5fast.FormatError, match="/x: "):
             h5fast.read(path.read_bytes().replace(extent, moved), "x", accelerate=accelerate)

@@ -1,5 +1,6 @@
 """Writes datasets in every way that HDF5 can store numbers."""
 
+import ctypes
 import dataclasses
 
 import h5py
@@ -24,8 +25,6 @@ def _set_plugin(plist, plugin):
 
 def _leave_edge_chunks_unfiltered(plist):
     """h5py has no call for this, so ask its own libhdf5."""
-    import ctypes
-
     set_options = ctypes.CDLL(h5py.defs.__file__).H5Pset_chunk_opts
     assert set_options(ctypes.c_int64(plist.id), ctypes.c_uint(2)) >= 0
 
@@ -77,9 +76,3 @@ def write(path, **datasets):
             arguments = value if isinstance(value, dict) else {"data": value}
             file.create_dataset(name.replace("__", "/"), **arguments)
     return path
-
-
-def bytes_read():
-    """By this process so far, through read calls."""
-    with open("/proc/self/io") as counters:
-        return int(counters.readline().split()[1])
