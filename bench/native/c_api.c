@@ -1,5 +1,6 @@
-/* Loads a model from C in two ways, for the harness to time and compare. Each opens the file, checks
- * every shape, reads each dataset as float32 into its tensor, closes the file, and returns 0. */
+/* Loads a model from C in two ways, for the harness to time and compare. Each opens the file,
+ * checks every shape, reads each dataset as float32 into its tensor, closes the file, and returns
+ * 0. */
 #include <h5fast.h>
 #include <hdf5.h>
 #include <hdf5_hl.h>

@@ -197,9 +197,13 @@ static h5fast_status find(h5fast_file *file, h5fast_object *group, const char *p
 
 h5fast_status h5fast_object_find(h5fast_file *file, h5fast_object *group, const char *path,
                                  h5fast_object **object, h5fast_error *error) {
+  if (group) file = group->file;
+  /* Another thread may give up the opener's reference meanwhile. */
+  h5fast_file_retain(file);
   h5fast_lock();
-  h5fast_status status = find(group ? group->file : file, group, path, object, error);
+  h5fast_status status = find(file, group, path, object, error);
   h5fast_unlock();
+  h5fast_file_release(file);
   return status;
 }
 

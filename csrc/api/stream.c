@@ -1,0 +1,343 @@
+/* Reads rows with nothing but what it set up at open.
+ *
+ * A band is the chunks that hold the same rows. Two are kept decoded, so that neither consecutive
+ * reads nor overlapping windows across a band's edge decode a chunk again. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "api/casting.h"
+#include "api/info.h"
+#include "api/options.h"
+#include "api/tensor.h"
+#include "hdf5/chunks.h"
+#include "hdf5/general.h"
+#include "hdf5/library.h"
+
+enum { BLOCK_BYTES = 64 << 10 };
+
+struct h5fast_stream {
+  h5fast_object *dataset;
+  h5fast_source *source; /* NULL until it is entered */
+  h5fast_converter converter;
+  int64_t row_items;
+  int64_t out_strides[H5FAST_MAX_NDIM];
+  int64_t allocated;
+  uint8_t *stored; /* for bytes read by descriptor that cannot go straight to their place */
+
+  /* For chunked data. */
+  h5fast_chunk *chunks; /* in C order */
+  int64_t band_count, band_chunks, chunk_bytes;
+  int64_t chunk_strides[H5FAST_MAX_NDIM];
+  h5fast_decoder *decoder;
+  int slot_count; /* 0 if the chunks are unfiltered and already in memory */
+  struct {
+    int64_t band; /* or -1 */
+    uint8_t *bytes;
+  } slots[2];
+};
+
+static const int64_t stay[H5FAST_MAX_NDIM];
+
+#define FAIL(stream, status, ...) H5FAST_OBJECT_FAIL(error, status, (stream)->dataset, __VA_ARGS__)
+
+/* Moves to the next chunk in C order. */
+static void advance(const h5fast_object *dataset, int64_t *origin) {
+  for (int axis = dataset->rank - 1; axis >= 0; axis--) {
+    origin[axis] = h5fast_size_add(origin[axis], dataset->chunk_shape[axis]);
+    if (origin[axis] < dataset->shape[axis]) return;
+    origin[axis] = 0;
+  }
+}
+
+/* ---- Reading ---- */
+
+static h5fast_status convert(const h5fast_stream *stream, const void *from, int64_t from_stride,
+                             uint8_t *out, int64_t items, h5fast_error *error) {
+  const h5fast_converter *converter = &stream->converter;
+  if (h5fast_convert(converter, from, from_stride, out, converter->to_size, (size_t)items))
+    return H5FAST_OK;
+  return h5fast_fail_to_fit(converter, stream->dataset->file->name, stream->dataset->name, error);
+}
+
+static h5fast_status read_contiguous(h5fast_stream *stream, int64_t first_row, int64_t rows,
+                                     uint8_t *out, h5fast_error *error) {
+  const h5fast_source *source = stream->source;
+  const char *name = stream->dataset->name;
+  int64_t item_size = stream->converter.from_size, items = rows * stream->row_items;
+  int64_t offset = stream->dataset->offset + first_row * stream->row_items * item_size;
+  if (source->bytes) return convert(stream, source->bytes + offset, item_size, out, items, error);
+
+  while (items > 0) {
+    int64_t now = stream->stored ? H5FAST_MIN(items, BLOCK_BYTES / item_size) : items;
+    H5FAST_TRY(h5fast_source_read(source, offset, (size_t)(now * item_size),
+                                  stream->stored ? stream->stored : out, name, error));
+    if (stream->stored) H5FAST_TRY(convert(stream, stream->stored, item_size, out, now, error));
+    offset += now * item_size;
+    out += now * stream->converter.to_size;
+    items -= now;
+  }
+  return h5fast_source_verify(source, name, error);
+}
+
+static h5fast_status decode_chunk(h5fast_stream *stream, const h5fast_chunk *chunk,
+                                  const int64_t *origin, uint8_t *out, h5fast_error *error) {
+  const h5fast_object *dataset = stream->dataset;
+  const h5fast_source *source = stream->source;
+  if (!source->bytes)
+    H5FAST_TRY(h5fast_source_read(source, chunk->offset, (size_t)chunk->size,
+                                  stream->decoder ? stream->stored : out, dataset->name, error));
+  if (!stream->decoder) return H5FAST_OK;
+
+  const uint8_t *stored = source->bytes ? source->bytes + chunk->offset : stream->stored;
+  h5fast_decoded decoded;
+  h5fast_status status = h5fast_decode(stream->decoder, &dataset->pipeline, chunk->skip_mask,
+                                       stored, (size_t)chunk->size, out, 0, &decoded);
+  if (!status) return H5FAST_OK;
+  /* A rewritten file explains it better than damage does. */
+  H5FAST_TRY(h5fast_source_verify(source, dataset->name, error));
+  return h5fast_chunk_fail(dataset, origin, status, decoded.problem, error);
+}
+
+static h5fast_status decode_band(h5fast_stream *stream, int64_t band, h5fast_error *error) {
+  int slot = (int)(band % stream->slot_count);
+  if (stream->slots[slot].band == band) return H5FAST_OK;
+  stream->slots[slot].band = -1;
+
+  const h5fast_chunk *chunks = stream->chunks + band * stream->band_chunks;
+  int64_t origin[H5FAST_MAX_NDIM] = {band * stream->dataset->chunk_shape[0]};
+  for (int64_t i = 0; i < stream->band_chunks; i++, advance(stream->dataset, origin))
+    if (chunks[i].size)
+      H5FAST_TRY(decode_chunk(stream, &chunks[i], origin,
+                              stream->slots[slot].bytes + i * stream->chunk_bytes, error));
+  if (!stream->source->bytes)
+    H5FAST_TRY(h5fast_source_verify(stream->source, stream->dataset->name, error));
+  stream->slots[slot].band = band;
+  return H5FAST_OK;
+}
+
+/* `first_row` counts from the top of the band, which is decoded. */
+static h5fast_status convert_band(const h5fast_stream *stream, int64_t band, int64_t first_row,
+                                  int64_t rows, uint8_t *out, h5fast_error *error) {
+  const h5fast_object *dataset = stream->dataset;
+  const h5fast_chunk *chunks = stream->chunks + band * stream->band_chunks;
+  int64_t origin[H5FAST_MAX_NDIM] = {0}, box[H5FAST_MAX_NDIM] = {rows};
+  for (int64_t i = 0; i < stream->band_chunks; i++, advance(dataset, origin)) {
+    uint8_t *to = out;
+    for (int axis = 1; axis < dataset->rank; axis++) {
+      box[axis] = H5FAST_MIN(dataset->chunk_shape[axis], dataset->shape[axis] - origin[axis]);
+      to += origin[axis] * stream->out_strides[axis];
+    }
+    const uint8_t *from = dataset->fill;
+    if (chunks[i].size) {
+      from = stream->slot_count
+                 ? stream->slots[band % stream->slot_count].bytes + i * stream->chunk_bytes
+                 : stream->source->bytes + chunks[i].offset;
+      from += first_row * stream->chunk_strides[0];
+    }
+    if (!h5fast_convert_box(&stream->converter, dataset->rank, box, from,
+                            chunks[i].size ? stream->chunk_strides : stay, to, stream->out_strides))
+      return h5fast_fail_to_fit(&stream->converter, dataset->file->name, dataset->name, error);
+  }
+  return H5FAST_OK;
+}
+
+static h5fast_status read_chunked(h5fast_stream *stream, int64_t row, int64_t rows, uint8_t *out,
+                                  h5fast_error *error) {
+  int64_t height = stream->dataset->chunk_shape[0];
+  while (rows > 0) {
+    int64_t band = row / height, within = row % height, now = H5FAST_MIN(rows, height - within);
+    if (stream->slot_count) H5FAST_TRY(decode_band(stream, band, error));
+    H5FAST_TRY(convert_band(stream, band, within, now, out, error));
+    out += now * stream->out_strides[0];
+    row += now;
+    rows -= now;
+  }
+  return H5FAST_OK;
+}
+
+static h5fast_status read_rows(h5fast_stream *stream, int64_t first_row, int64_t rows, uint8_t *out,
+                               h5fast_error *error) {
+  switch (stream->dataset->storage) {
+    case H5FAST_STORAGE_CHUNKED:
+      return read_chunked(stream, first_row, rows, out, error);
+    case H5FAST_STORAGE_CONTIGUOUS:
+      return read_contiguous(stream, first_row, rows, out, error);
+    default:
+      return convert(stream, stream->dataset->fill, 0, out, rows * stream->row_items, error);
+  }
+}
+
+h5fast_status h5fast_stream_read(h5fast_stream *stream, int64_t first_row, int64_t rows, void *out,
+                                 int64_t *rows_read, h5fast_error *error) {
+  if (rows_read) *rows_read = 0;
+  H5FAST_REQUIRE(stream);
+  int64_t total = stream->dataset->shape[0];
+  if (rows < 0) return FAIL(stream, H5FAST_E_ARGUMENT, "cannot read %lld rows", (long long)rows);
+  if (first_row < 0 || first_row > total || (!rows_read && rows > total - first_row))
+    return FAIL(stream, H5FAST_E_RANGE, "cannot read %lld rows from row %lld: it has %lld",
+                (long long)rows, (long long)first_row, (long long)total);
+  rows = H5FAST_MIN(rows, total - first_row);
+  if (rows > 0 && stream->row_items > 0) {
+    H5FAST_REQUIRE(out);
+    if (h5fast_size_multiply(rows, stream->out_strides[0]) >= PTRDIFF_MAX)
+      return FAIL(stream, H5FAST_E_ARGUMENT, "no memory holds %lld of its rows", (long long)rows);
+    H5FAST_TRY(read_rows(stream, first_row, rows, out, error));
+  }
+  if (rows_read) *rows_read = rows;
+  return H5FAST_OK;
+}
+
+/* ---- Opening ---- */
+
+static h5fast_status budget(h5fast_stream *stream, int64_t bytes, h5fast_error *error) {
+  int64_t limit = stream->dataset->file->options.max_bytes;
+  stream->allocated = h5fast_size_add(stream->allocated, bytes);
+  if (stream->allocated <= limit && stream->allocated < PTRDIFF_MAX) return H5FAST_OK;
+  return FAIL(stream, H5FAST_E_LIMIT, "a stream needs at least %lld bytes, but max_bytes is %lld",
+              (long long)stream->allocated, (long long)limit);
+}
+
+static h5fast_status fail_memory(const h5fast_stream *stream, h5fast_error *error) {
+  return FAIL(stream, H5FAST_E_MEMORY, "out of memory while opening a stream");
+}
+
+/* Written now, so that a read meets no page fault. Zeros would let the compiler call calloc. */
+static uint8_t *allocate_resident(int64_t bytes) {
+  uint8_t *memory = malloc((size_t)H5FAST_MAX(bytes, 1));
+  return memory ? memset(memory, 0xff, (size_t)bytes) : NULL;
+}
+
+static h5fast_status allocate_stored(h5fast_stream *stream, int64_t bytes, h5fast_error *error) {
+  H5FAST_TRY(budget(stream, bytes, error));
+  stream->stored = allocate_resident(bytes);
+  return stream->stored ? H5FAST_OK : fail_memory(stream, error);
+}
+
+static h5fast_status locate_chunks(h5fast_stream *stream, int64_t count, int64_t *largest,
+                                   h5fast_error *error) {
+  stream->chunks = calloc((size_t)count, sizeof *stream->chunks);
+  if (!stream->chunks) return fail_memory(stream, error);
+  int64_t origin[H5FAST_MAX_NDIM] = {0};
+  h5fast_status status = H5FAST_OK;
+  h5fast_lock();
+  for (int64_t i = 0; i < count && !status; i++, advance(stream->dataset, origin)) {
+    h5fast_share_lock();
+    status = h5fast_chunk_locate(stream->dataset, origin, &stream->chunks[i], error);
+    *largest = H5FAST_MAX(*largest, stream->chunks[i].size);
+  }
+  h5fast_unlock();
+  return status;
+}
+
+static h5fast_status create_decoder(h5fast_stream *stream, h5fast_error *error) {
+  const h5fast_pipeline *pipeline = &stream->dataset->pipeline;
+  H5FAST_TRY(budget(stream, h5fast_decoder_need(pipeline), error));
+  stream->decoder = h5fast_decoder_create();
+  h5fast_status status =
+      stream->decoder ? h5fast_decoder_reserve(stream->decoder, pipeline) : H5FAST_E_MEMORY;
+  if (status == H5FAST_E_UNSUPPORTED)
+    return FAIL(stream, status,
+                "cannot stream it, since blosc allocates as it decodes; use h5fast_load_slab, or "
+                "store it with zstd, lz4, lzf or gzip");
+  return status ? fail_memory(stream, error) : H5FAST_OK;
+}
+
+static h5fast_status allocate_slots(h5fast_stream *stream, int64_t band_bytes,
+                                    h5fast_error *error) {
+  bool has_second = stream->band_count > 1 && budget(stream, band_bytes, NULL) == H5FAST_OK;
+  stream->slot_count = has_second ? 2 : 1;
+  for (int slot = 0; slot < stream->slot_count; slot++) {
+    stream->slots[slot].band = -1;
+    stream->slots[slot].bytes = allocate_resident(band_bytes);
+    if (!stream->slots[slot].bytes) return fail_memory(stream, error);
+  }
+  return H5FAST_OK;
+}
+
+static h5fast_status prepare_chunks(h5fast_stream *stream, h5fast_error *error) {
+  const h5fast_object *dataset = stream->dataset;
+  int64_t grid[H5FAST_MAX_NDIM] = {0}, item_size = stream->converter.from_size;
+  for (int axis = 0; axis < dataset->rank; axis++)
+    grid[axis] = (dataset->shape[axis] - 1) / dataset->chunk_shape[axis] + 1;
+  stream->band_count = grid[0];
+  stream->band_chunks = h5fast_size_of_shape(dataset->rank - 1, grid + 1, 1);
+  stream->chunk_bytes = h5fast_size_of_shape(dataset->rank, dataset->chunk_shape, item_size);
+  h5fast_dense_strides(dataset->rank, dataset->chunk_shape, item_size, stream->chunk_strides);
+
+  bool filtered = dataset->pipeline.count > 0, by_descriptor = !stream->source->bytes;
+  int64_t count = h5fast_size_multiply(stream->band_count, stream->band_chunks), largest = 0;
+  int64_t band_bytes = filtered || by_descriptor
+                           ? h5fast_size_multiply(stream->band_chunks, stream->chunk_bytes)
+                           : 0;
+  int64_t table_bytes = h5fast_size_multiply(count, sizeof(h5fast_chunk));
+  H5FAST_TRY(budget(stream, h5fast_size_add(table_bytes, band_bytes), error));
+  if (filtered) H5FAST_TRY(create_decoder(stream, error));
+  H5FAST_TRY(locate_chunks(stream, count, &largest, error));
+  if (filtered && by_descriptor) H5FAST_TRY(allocate_stored(stream, largest, error));
+  return band_bytes ? allocate_slots(stream, band_bytes, error) : H5FAST_OK;
+}
+
+static h5fast_status prepare(h5fast_stream *stream, h5fast_dtype dtype,
+                             const h5fast_read_options *given, h5fast_error *error) {
+  const h5fast_object *dataset = stream->dataset;
+  h5fast_file *file = dataset->file;
+  h5fast_read_options options;
+  H5FAST_TRY(h5fast_read_options_complete(given, file->name, dataset->name, &options, error));
+  H5FAST_TRY(h5fast_require_shape(dataset->rank, file->name, dataset->name, error));
+  if (dataset->rank == 0)
+    return FAIL(stream, H5FAST_E_SHAPE, "has shape (), so it has no rows; use h5fast_load");
+  H5FAST_TRY(h5fast_casting_choose(&dataset->type, dtype, &options, file->name, dataset->name,
+                                   &stream->converter, error));
+  H5FAST_TRY(h5fast_dataset_check_sound(dataset, error));
+  if (dataset->slow_reason)
+    return FAIL(stream, H5FAST_E_UNSUPPORTED,
+                "cannot stream what only libhdf5 can read (%s); use h5fast_load_slab",
+                dataset->slow_reason);
+  if (!h5fast_source_enter(&file->source))
+    return h5fast_file_fail_closed(file, dataset->name, error);
+  stream->source = &file->source;
+
+  stream->row_items = h5fast_size_of_shape(dataset->rank - 1, dataset->shape + 1, 1);
+  h5fast_dense_strides(dataset->rank, dataset->shape, stream->converter.to_size,
+                       stream->out_strides);
+  if (stream->row_items == 0 || dataset->shape[0] == 0) return H5FAST_OK;
+  if (dataset->storage == H5FAST_STORAGE_CHUNKED) return prepare_chunks(stream, error);
+  if (dataset->storage == H5FAST_STORAGE_CONTIGUOUS && !file->source.bytes &&
+      !stream->converter.copies) {
+    int64_t bytes =
+        h5fast_size_of_shape(dataset->rank, dataset->shape, stream->converter.from_size);
+    return allocate_stored(stream, H5FAST_MIN(bytes, BLOCK_BYTES), error);
+  }
+  return H5FAST_OK;
+}
+
+h5fast_status h5fast_stream_open(h5fast_file *file, const char *name, h5fast_dtype dtype,
+                                 const h5fast_read_options *options, h5fast_stream **stream,
+                                 h5fast_error *error) {
+  H5FAST_REQUIRE(stream);
+  *stream = NULL;
+  H5FAST_REQUIRE(file);
+  H5FAST_REQUIRE(name);
+  h5fast_stream *made = calloc(1, sizeof *made);
+  if (!made)
+    return h5fast_fail(error, H5FAST_E_MEMORY, file->name, name,
+                       "out of memory while opening a stream");
+  h5fast_status status = h5fast_find_kind(file, name, H5FAST_DATASET, &made->dataset, error);
+  if (!status) status = prepare(made, dtype, options, error);
+  if (status)
+    h5fast_stream_close(made);
+  else
+    *stream = made;
+  return status;
+}
+
+void h5fast_stream_close(h5fast_stream *stream) {
+  if (!stream) return;
+  for (int slot = 0; slot < stream->slot_count; slot++) free(stream->slots[slot].bytes);
+  free(stream->stored);
+  free(stream->chunks);
+  if (stream->decoder) h5fast_decoder_destroy(stream->decoder);
+  if (stream->source) h5fast_source_leave(stream->source);
+  if (stream->dataset) h5fast_object_release(stream->dataset);
+  free(stream);
+}
