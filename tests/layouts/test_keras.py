@@ -74,6 +74,11 @@ class TestLegacy:
         path = write(tmp_path / "x.h5", contents, attrs | {group: {"nb_params": 11}})
         same(keras.read_weights(path), {group: list(contents.values())})
 
+    def test_a_vocabulary_is_read_as_it_is(self, tmp_path):
+        weights = keras.read_weights(self.write(tmp_path, bias=["the", "cat"]), dtype="f4")
+        assert weights.pop("a")[0].tolist() == [b"the", b"cat"]
+        same(weights, dict(self.EXPECTED[:1]))
+
     def test_bfloat16_must_be_stated(self, tmp_path):
         path = self.write(tmp_path, bias=BFLOAT16_BIAS)
         targets = zeros_like(dict(self.EXPECTED))

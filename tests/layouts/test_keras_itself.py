@@ -6,7 +6,7 @@ import pytest
 from h5fast.layouts.keras import load_weights, read_weights
 from support.layouts import same
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::DeprecationWarning:keras")]
 
 FORMATS = ["m.h5", "m.weights.h5", "m.weights.json", "m.keras", "unzipped"]
 
@@ -41,7 +41,7 @@ def randomize(model):
 def test_layers_equal_get_weights(keras, tmp_path, name, dtype):
     layers = [
         keras.layers.Embedding(9, 4, name="words", dtype=dtype),
-        keras.layers.LSTM(3, name="memory", dtype=dtype),
+        keras.layers.LSTM(3, name="memory", dtype=dtype, recurrent_initializer="ones"),
         keras.layers.BatchNormalization(name="norm", dtype=dtype),
         *(keras.layers.Dense(3, name=f"d{20 - i}", dtype=dtype) for i in range(11)),
     ]

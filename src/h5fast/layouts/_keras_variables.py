@@ -24,11 +24,13 @@ class Variables:
     """The `vars` groups of a model. A key is the path of the object that owns one, or "."."""
 
     def __init__(self) -> None:
+        self.files: list[FileHandle] = []
         #: Every part of each key's group: shards may hold one each.
         self.groups: dict[str, list[tuple[FileHandle, Node]]] = {}
         self.datasets: dict[str, dict[str, Node]] = {}
 
     def add(self, file: FileHandle, root: Node) -> None:
+        self.files.append(file)
         for path, owner, group, members in walk(file, root):
             before, found, within = f"./{path}/".rpartition("/vars/")
             if not found:
@@ -88,20 +90,19 @@ class Variables:
         )
 
 
-def read_shards(path: str, options: dict[str, Any], stack: ExitStack) -> tuple[Variables, int]:
-    """The union of the shards of a `.weights.json` index, left open on `stack`, and `threads`."""
+def read_shards(path: str, options: dict[str, Any], stack: ExitStack) -> Variables:
+    """The union of the shards of a `.weights.json` index, left open on `stack`."""
     weight_map, total_size = _read_index(path)
     shard_lists = [[v] if isinstance(v, str) else v for v in weight_map.values()]
     names = sorted({name for shards in shard_lists for name in shards})
-    variables, threads = Variables(), 0
+    variables = Variables()
 
     def add(name: str) -> None:
-        nonlocal threads
         shard = os.path.join(os.path.dirname(path), name)
         if not os.path.exists(shard):
             message = f"{printable(path)} needs this shard beside it"
             raise FileNotFoundError(errno.ENOENT, message, shard)
-        file, root, threads = stack.enter_context(opened(shard, options))
+        file, root, _ = stack.enter_context(opened(shard, options))
         variables.add(file, root)
 
     for name in names:
@@ -126,7 +127,7 @@ def read_shards(path: str, options: dict[str, Any], stack: ExitStack) -> tuple[V
                 f"{printable(path)}: variable {absent} of {printable(group)} is in none of the "
                 f"shards ({some(names)}); they are not all from one save"
             )
-    return variables, threads
+    return variables
 
 
 def _read_index(path: str) -> tuple[dict[str, str | list[str]], float]:

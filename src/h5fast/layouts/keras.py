@@ -6,13 +6,13 @@ import errno
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .._casting import as_dtype, as_stored, source_dtype, stored_for
-from .._engine import Node, allocate_whole, number_kind
+from .._engine import FileHandle, Node, Plan, allocate_whole, number_kind, wrap
 from .._errors import DTypeError, Error, FormatError, NotFoundError, ShapeError, printable
 from .._model import LoadReport, fill_targets
 from .._opening import opened
@@ -37,14 +37,25 @@ def read_weights(
     not mark bfloat16: state it with `stored="bfloat16"`.
     """
     wanted = None if dtype is None else as_dtype(dtype)
-    with _opened_model(source, options) as (_, layers, _, threads):
-        datasets = [dataset for weights in layers.values() for dataset in weights]
-        dtypes = [_result_dtype(dataset, wanted, stored) for dataset in datasets]
-        arrays = allocate_whole(datasets, dtypes)
-        pairs = [(node.name, node, array) for node, array in zip(datasets, arrays, strict=True)]
-        fill_targets(pairs, LoadReport(list(layers), [], []), stored=stored, threads=threads)
-    remaining = iter(arrays)
-    return {key: [next(remaining) for _ in weights] for key, weights in layers.items()}
+    restated = as_stored(stored)
+    with _opened_model(source, options) as model:
+        datasets = [dataset for weights in model.layers.values() for dataset in weights]
+        numeric = [dataset for dataset in datasets if dataset.number_dtype is not None]
+        dtypes = [_result_dtype(dataset, wanted, restated) for dataset in numeric]
+        arrays = allocate_whole(numeric, dtypes)
+        plan = Plan()
+        for dataset, array in zip(numeric, arrays, strict=True):
+            plan.add(dataset, None, array, stored_for(dataset, restated))
+        plan.run(model.threads, None, plan.nbytes)
+
+        numbers = iter(arrays)
+
+        def value_of(dataset: Node) -> Any:
+            if dataset.number_dtype is not None:
+                return next(numbers)
+            return wrap(model.files[0].holder(dataset), dataset).read()  # a vocabulary, say
+
+        return {key: [*map(value_of, weights)] for key, weights in model.layers.items()}
 
 
 def load_weights(
@@ -62,7 +73,10 @@ def load_weights(
     match either way, and are all checked before anything is written.
     """
     targets = target_lists(layers)
-    with _opened_model(source, options) as (where, found, own_names, threads):
+    with _opened_model(source, options) as model:
+        where, found = model.where, model.layers
+        # Keys come first, and looking up own names costs an attribute for each layer.
+        own_names = {} if targets.keys() <= found.keys() else model.variables.own_names(found)
         faults: list[Error] = []
         keys: dict[str, str] = {}
         for name, outs in targets.items():
@@ -98,38 +112,40 @@ def load_weights(
                         f"{len(outs)} targets"
                     )
                 )
-        fill_targets(pairs, report, faults=faults, stored=stored, threads=threads)
+        fill_targets(pairs, report, faults=faults, stored=stored, threads=model.threads)
     return report
 
 
+class _Model(NamedTuple):
+    where: str
+    files: list[FileHandle]
+    layers: _Layers
+    variables: Variables  # empty for a legacy file
+    threads: int
+
+
 @contextmanager
-def _opened_model(
-    source: Any, options: dict[str, Any]
-) -> Iterator[tuple[str, _Layers, dict[str, list[str]], int]]:
-    """The source's name, its layers' datasets, the keys behind each own name, and `threads`."""
+def _opened_model(source: Any, options: dict[str, Any]) -> Iterator[_Model]:
     path = os.fsdecode(source) if isinstance(source, str | os.PathLike) else None
     if path is not None and os.path.isdir(path):
         source = path = _weights_in_directory(path)
-    with ExitStack() as stack:
-        if path is not None and path.lower().endswith(".json"):
-            variables, threads = read_shards(path, options, stack)
-            where = printable(path)
-        else:
-            file, root, threads = stack.enter_context(opened(source, options))
-            where = printable(file.name)
-            if (legacy := find_legacy_layers(file, root)) is not None:
-                yield where, legacy, {}, threads
-                return
-            variables = Variables()
+    if path is not None and path.lower().endswith(".json"):
+        with ExitStack() as stack:
+            variables = read_shards(path, options, stack)
+            yield _Model(printable(path), variables.files, variables.layers(), variables, 0)
+        return
+    with opened(source, options) as (file, root, threads):
+        variables = Variables()
+        layers = find_legacy_layers(file, root)
+        if layers is None:
             variables.add(file, root)
             if not variables.groups:
                 raise FormatError(
-                    f"{root.where}: expected Keras weights (an attribute 'layer_names', or "
-                    f"groups named 'vars'), but found {contents(file, root)}; h5fast.load reads "
-                    "any file"
+                    f"{root.where}: expected Keras weights (an attribute 'layer_names', or groups "
+                    f"named 'vars'), but found {contents(file, root)}; h5fast.load reads any file"
                 )
-        layers = variables.layers()
-        yield where, layers, variables.own_names(layers), threads
+            layers = variables.layers()
+        yield _Model(printable(file.name), [file], layers, variables, threads)
 
 
 def _weights_in_directory(folder: str) -> str:
@@ -147,7 +163,7 @@ def _weights_in_directory(folder: str) -> str:
 
 def _result_dtype(dataset: Node, wanted: np.dtype[Any] | None, stored: Any) -> np.dtype[Any]:
     shape_of(dataset)
-    own = source_dtype(dataset, stored_for(dataset, as_stored(stored)))
+    own = source_dtype(dataset, stored_for(dataset, stored))
     kind = number_kind(own)
     if kind is None:
         raise DTypeError(
