@@ -47,7 +47,7 @@ def _compile(data: Data, name: str, flags: list[str], header: str = "") -> ctype
 def _engine_library() -> Path:
     package = importlib.util.find_spec("h5fast")
     for folder in (package and package.submodule_search_locations) or ():
-        for library in sorted(Path(folder).glob("lib*/libh5fast.so*")):
+        for library in sorted(Path(folder).glob("lib*/libh5fast.so.*")):
             return library
     raise Unavailable("the h5fast package holds no libh5fast")
 

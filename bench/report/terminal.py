@@ -30,7 +30,7 @@ def describe(result: Result, verbose: bool) -> Iterator[str]:
     name, contenders = result["row"], result["contenders"]
     if "error" in result:
         yield f"{name:<13}FAILED: {result['error']}"
-        yield result["traceback"]
+        yield result["traceback"].strip('\n"')
     elif "unavailable" in result:
         yield f"{name:<13}skipped: {result['unavailable']}"
     elif result["mode"] == "memory":
