@@ -1,0 +1,222 @@
+"""``h5fast bench``: time a user's own file against h5py, and say what holds it back."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import math
+import statistics
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import File, _engine, load, tree
+from .._errors import Error, printable
+from .._tree import format_size
+from . import describe_error
+
+_MOST_BYTES = 1 << 30  # read no more than this of a large file
+_LARGEST = 5  # datasets that are also timed singly
+_MOST_NAMES = 5  # listed for one reason
+_LEAST_ROUNDS, _MOST_ROUNDS, _SECONDS = 3, 25, 0.5
+
+
+class _Part(NamedTuple):
+    """A dataset, or as much of its start as there is room for."""
+
+    name: str
+    selection: tuple[slice, ...]  # empty for all of it
+    nbytes: int
+
+
+class _Findings:
+    """The datasets of each kind that need a word, by reason."""
+
+    def __init__(self) -> None:
+        self.slow: dict[str, list[str]] = defaultdict(list)
+        self.unreadable: dict[str, list[str]] = defaultdict(list)
+        self.beyond_h5py: dict[str, list[str]] = defaultdict(list)
+        self.different: dict[str, list[str]] = defaultdict(list)
+
+
+def run(path: str) -> int:
+    h5py, findings = _import_h5py(), _Findings()
+    with File(path, rdcc_nbytes=0) as file:
+        parts, total_bytes = _survey(file, findings)
+        readable, agreed = _check(file, path, parts, h5py, findings)
+
+    threads = _engine.configuration()["threads"]
+    print(f"{printable(path)}: {format_size(total_bytes)} of numbers")
+    if timed := agreed or readable:
+        print(f"Warm cache, threads={threads}, opening and allocation included.\n")
+        _print_times(path, timed, h5py if agreed else None)
+        if sum(part.nbytes for part in timed) < total_bytes:
+            print("This is only a part of the file.")
+    else:
+        print("There is nothing to time.")
+
+    print()
+    if h5py is None:
+        print("h5py is not installed, so nothing was compared: pip install h5py")
+    elif agreed:
+        print(f"Equal to h5py's result: {len(agreed)} of {len(parts)} datasets read.")
+    if readable and not findings.slow:
+        print("Every dataset takes the fast path.")
+    _print_reasons("Not on the fast path", findings.slow)
+    _print_reasons("h5py cannot read these", findings.beyond_h5py)
+    _print_reasons("h5fast cannot read these", findings.unreadable)
+    _print_reasons("DIFFERENT from h5py's result; please report this", findings.different)
+    return 1 if findings.unreadable or findings.different else 0
+
+
+def _import_h5py() -> Any:
+    try:
+        h5py = importlib.import_module("h5py")
+    except ImportError:
+        return None
+    with contextlib.suppress(ImportError):
+        importlib.import_module("hdf5plugin")  # gives h5py the codecs that we have built in
+    return h5py
+
+
+def _survey(file: File, findings: _Findings) -> tuple[list[_Part], int]:
+    """The parts to read, and the size of all the numeric datasets."""
+    parts, total_bytes = [], 0
+    room = min(_MOST_BYTES, _engine.configuration()["max_bytes"] // 4)
+    for node in tree(file):
+        if node.kind != "dataset":
+            continue
+        try:
+            dataset = file[node.path]
+            explanation, dtype = dataset.explain(), dataset._node.number_dtype
+        except Error as error:
+            findings.unreadable[describe_error(error)].append(node.path)
+            continue
+        if not explanation.fast:
+            findings.slow[explanation.reason].append(node.path)
+        if dtype is None or dtype.type is np.void or node.shape is None:
+            continue
+        total_bytes += math.prod(node.shape) * dtype.itemsize
+        if part := _leading_part(node.path, node.shape, dtype.itemsize, room):
+            parts.append(part)
+            room = 0 if part.selection else room - part.nbytes
+    return parts, total_bytes
+
+
+def _leading_part(name: str, shape: tuple[int, ...], item_size: int, room: int) -> _Part | None:
+    if (nbytes := math.prod(shape) * item_size) <= room:
+        return _Part(name, (), nbytes)
+    for axis in range(len(shape)):
+        if (step := math.prod(shape[axis + 1 :]) * item_size) <= room:
+            return _Part(name, (*[slice(1)] * axis, slice(room // step)), room // step * step)
+    return None
+
+
+def _check(
+    file: File, path: str, parts: Sequence[_Part], h5py: Any, findings: _Findings
+) -> tuple[list[_Part], list[_Part]]:
+    """The parts that we can read, and those of them for which h5py gives the same."""
+    readable, agreed = [], []
+    with contextlib.ExitStack() as stack:
+        their_file = None
+        for part in parts:
+            # We go first, so that h5py never follows a reference to a file that we refuse.
+            try:
+                ours = file[part.name].read(part.selection)
+            except Error as error:
+                findings.unreadable[describe_error(error)].append(part.name)
+                continue
+            readable.append(part)
+            if h5py is None:
+                continue
+            try:
+                if their_file is None:
+                    their_file = stack.enter_context(h5py.File(path, "r"))
+                theirs = _read_one_with_h5py(their_file, part)
+            except Exception as error:  # h5py raises most built-in classes
+                findings.beyond_h5py[describe_error(error)].append(part.name)
+                continue
+            if _agree(ours, np.asarray(theirs)):
+                agreed.append(part)
+            else:
+                findings.different["the values or the shape"].append(part.name)
+    return readable, agreed
+
+
+def _agree(ours: NDArray[Any], theirs: NDArray[Any]) -> bool:
+    if ours.shape != theirs.shape:
+        return False
+    if theirs.dtype.kind == "V":  # h5py gives Keras's bfloat16 as raw bytes
+        return ours.tobytes() == theirs.tobytes()
+    if ours.dtype.kind == "V":  # and HDF5's own as a wider float
+        ours = ours.astype(theirs.dtype)
+    with np.errstate(invalid="ignore"):
+        return bool(np.all((ours == theirs) | ((ours != ours) & (theirs != theirs))))
+
+
+def _read_with_h5fast(path: str, parts: Sequence[_Part]) -> object:
+    with File(path, rdcc_nbytes=0) as file:
+        if len(parts) == 1:
+            return file[parts[0].name].read(parts[0].selection)
+        whole = load(file, names=[part.name[1:] for part in parts if not part.selection])
+        return whole, [file[part.name].read(part.selection) for part in parts if part.selection]
+
+
+def _read_with_h5py(h5py: Any, path: str, parts: Sequence[_Part]) -> object:
+    with h5py.File(path, "r") as file:
+        return [_read_one_with_h5py(file, part) for part in parts]
+
+
+def _read_one_with_h5py(file: Any, part: _Part) -> Any:
+    return file[part.name.encode("utf-8", "surrogateescape")][part.selection]
+
+
+def _median_seconds(readers: Sequence[Callable[[], object]]) -> list[float]:
+    """The readers take turns, and a different one starts each round."""
+    samples: list[list[float]] = [[] for _ in readers]
+    turns = list(zip(readers, samples, strict=True))
+    deadline = time.perf_counter() + _SECONDS
+    for done in range(_MOST_ROUNDS):
+        if done >= _LEAST_ROUNDS and time.perf_counter() > deadline:
+            break
+        for read, seconds in turns:
+            start = time.perf_counter()
+            result = read()
+            seconds.append(time.perf_counter() - start)
+            del result  # freeing is not timed
+        turns.reverse()
+    return [statistics.median(seconds) for seconds in samples]
+
+
+def _print_times(path: str, parts: list[_Part], h5py: Any) -> None:
+    largest = sorted(parts, key=lambda part: -part.nbytes)[:_LARGEST]
+    rows = [(printable(part.name), [part]) for part in largest]
+    if len(parts) > 1:
+        rows.insert(0, (f"all {len(parts)} datasets", parts))
+    columns = ["size", "h5fast", *(["h5py", "speed-up"] if h5py else [])]
+    print("".join(f"{column:>11}" for column in columns))
+    for label, chosen in rows:
+        readers = [partial(_read_with_h5fast, path, chosen)]
+        if h5py:
+            readers.append(partial(_read_with_h5py, h5py, path, chosen))
+        seconds = _median_seconds(readers)
+        cells = [format_size(sum(part.nbytes for part in chosen))]
+        cells += [f"{each * 1000:.2f} ms" for each in seconds]
+        cells += [f"{theirs / seconds[0]:.1f}x" for theirs in seconds[1:]]
+        print("".join(f"{cell:>11}" for cell in cells), "", label, flush=True)
+
+
+def _print_reasons(heading: str, reasons: dict[str, list[str]]) -> None:
+    if reasons:
+        print(f"{heading}:")
+    for reason, names in reasons.items():
+        print(f"  {printable(reason)}")
+        for name in names[:_MOST_NAMES]:
+            print(f"    {printable(name)}")
+        if len(names) > _MOST_NAMES:
+            print(f"    and {len(names) - _MOST_NAMES} more")

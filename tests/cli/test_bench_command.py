@@ -1,0 +1,117 @@
+import re
+import sys
+
+import h5py
+import numpy as np
+import pytest
+
+import h5fast
+from h5fast._cli import bench, main
+
+
+@pytest.fixture(autouse=True)
+def _one_round(monkeypatch):
+    monkeypatch.setattr(bench, "_MOST_ROUNDS", 1)
+
+
+@pytest.fixture
+def path(tmp_path):
+    with h5py.File(tmp_path / "model.h5", "w") as file:
+        file["dense/kernel"] = np.array([[1, np.nan], [-np.inf, 4]], ">f4")
+        file["step"] = 7
+        file["empty"] = np.zeros((0, 3))
+        file["mask"] = [True, False]
+        file.create_dataset("audio", data=np.arange(4000, dtype="i2"), compression="gzip")
+    return tmp_path / "model.h5"
+
+
+def run(path, capsys):
+    status = main(["bench", str(path)])
+    return status, capsys.readouterr().out
+
+
+def test_compares_every_dataset_with_h5py(path, capsys):
+    status, out = run(path, capsys)
+    assert status == 0
+    assert re.search(r" ms +[\d.]+ ms +[\d.]+x  all 5 datasets", out)
+    assert "Equal to h5py's result: 5 of 5" in out
+    assert "only a part" not in out
+
+
+def test_times_h5fast_alone_without_h5py(path, capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "h5py", None)
+    status, out = run(path, capsys)
+    assert status == 0
+    assert " ms  all 5 datasets" in out
+    assert "h5py is not installed" in out
+
+
+def test_says_why_datasets_miss_the_fast_path_with_names_escaped(path, capsys):
+    with h5py.File(path, "a") as file:
+        file.create_dataset("\x1b[2Jscaled", data=np.arange(100), scaleoffset=0)
+        file[b"caf\xe9"] = np.arange(900)
+        file["words"] = ["a", "b"]
+        file["null"] = h5py.Empty("f4")
+    with h5fast.File(path) as file:
+        reasons = [file[name].explain().reason for name in ("\x1b[2Jscaled", "words")]
+    status, out = run(path, capsys)
+    assert status == 0
+    slow = out.partition("Not on the fast path:")[2]
+    assert f"{reasons[0]}\n    /\\x1b[2Jscaled" in slow
+    assert f"{reasons[1]}\n    /words" in slow
+    assert "/audio" not in slow
+    assert "/caf\\xe9" in out
+    assert "\x1b" not in out
+    assert "7 of 7" in out
+
+
+def test_bfloat16_is_compared_and_other_opaque_data_is_left_out(path, capsys):
+    with h5py.File(path, "a") as file:
+        file["opaque"] = file["bfloat16"] = np.frombuffer(b"\x80\x3f\x00\x40", "V2")
+        file["bfloat16"].attrs["dtype"] = "bfloat16"
+    status, out = run(path, capsys)
+    assert status == 0
+    assert "6 of 6" in out
+
+
+def test_a_disagreement_fails(path, capsys, monkeypatch):
+    read = bench._read_one_with_h5py
+    monkeypatch.setattr(
+        bench, "_read_one_with_h5py", lambda file, part: read(file, part) + (part.name == "/step")
+    )
+    status, out = run(path, capsys)
+    assert status == 1
+    assert out.partition("DIFFERENT")[2].split()[-1] == "/step"
+
+
+def test_a_damaged_dataset_fails_and_the_rest_are_timed(path, capsys):
+    with h5py.File(path, "a") as file:
+        file["audio"].id.write_direct_chunk((0,), b"not deflate")
+    status, out = run(path, capsys)
+    assert status == 1
+    assert "all 4 datasets" in out
+    assert "/audio" in out.partition("h5fast cannot read these")[2]
+
+
+def test_reads_only_the_start_of_a_huge_dataset(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(bench, "_MOST_BYTES", 4096)
+    with h5py.File(tmp_path / "huge.h5", "w") as file:
+        file["a"] = np.arange(256, dtype="f4")
+        file.create_dataset("b", (2**20, 2**20), "f4", chunks=(1, 256))[0, :9] = 1
+    status, out = run(tmp_path / "huge.h5", capsys)
+    assert status == 0
+    assert re.search(r"4(\.0+)? KiB .* all 2 datasets", out)
+    assert "only a part" in out
+
+
+def test_a_file_without_numbers(tmp_path, capsys):
+    h5py.File(tmp_path / "bare.h5", "w").close()
+    status, out = run(tmp_path / "bare.h5", capsys)
+    assert status == 0
+    assert "nothing to time" in out
+
+
+def test_a_file_that_is_not_hdf5(tmp_path, capsys):
+    (tmp_path / "page.h5").write_text("<html></html>")
+    assert main(["bench", str(tmp_path / "page.h5")]) == 1
+    assert "page.h5" in capsys.readouterr().err
