@@ -10,6 +10,7 @@ enum { PAGE_BYTES = 4096, PAGE_COUNT = 16 };
 /* libhdf5's own chunk cache, which only data that is not numbers relies on. Every open dataset
  * allocates the slots, so they are few. */
 enum { CHUNK_SLOTS = 127, CHUNK_CACHE_BYTES = 8 << 20 };
+enum { METADATA_CACHE_BYTES = 1 << 20 };
 
 typedef struct {
   H5FD_t base; /* libhdf5's part */
@@ -222,6 +223,19 @@ static const H5FD_class_t driver_class = {
     .fl_map = H5FD_FLMAP_DICHOTOMY,
 };
 
+/* libhdf5 counts cached metadata by its size in the file, a tenth of what a chunk index takes in
+ * memory, and would let the cache grow to some 300 MB for each file. Ours grows only to fit a large
+ * entry, such as the names of a huge group, which would otherwise be read anew for each lookup. */
+static herr_t bound_metadata_cache(hid_t access) {
+  H5AC_cache_config_t cache = {.version = H5AC__CURR_CACHE_CONFIG_VERSION};
+  if (H5Pget_mdc_config(access, &cache) < 0) return -1;
+  cache.set_initial_size = true;
+  cache.initial_size = cache.min_size = METADATA_CACHE_BYTES;
+  cache.incr_mode = H5C_incr__off;
+  cache.decr_mode = H5C_decr__off;
+  return H5Pset_mdc_config(access, &cache);
+}
+
 int64_t h5fast_driver_open(h5fast_file *file) {
   /* A host that shares our libhdf5 may have restarted it with H5close. */
   static hid_t driver = H5I_INVALID_HID, access = H5I_INVALID_HID;
@@ -229,6 +243,7 @@ int64_t h5fast_driver_open(h5fast_file *file) {
     if ((driver = H5FDregister(&driver_class)) < 0) return -1;
     if ((access = H5Pcreate(H5P_FILE_ACCESS)) < 0) return -1;
     H5Pset_fclose_degree(access, H5F_CLOSE_STRONG);
+    if (bound_metadata_cache(access) < 0) return -1;
   }
   size_t cache_bytes = file->options.rdcc_nbytes < 0 ? 0 : CHUNK_CACHE_BYTES;
   if (H5Pset_cache(access, 0, CHUNK_SLOTS, cache_bytes, 0.75) < 0) return -1;

@@ -73,6 +73,18 @@ static bool we_can_decode(const h5fast_pipeline *pipeline) {
   return pipeline->chunk_bytes > 0;
 }
 
+/* libhdf5 inflates a chunk to its end before it looks at the size. */
+static bool may_inflate_past_limit(const h5fast_object *dataset, int64_t stored_bytes) {
+  enum { DEFLATE_BEST_RATIO = 1032 };
+  int64_t bytes = stored_bytes;
+  for (int i = 0; i < dataset->pipeline.count; i++) {
+    if (dataset->pipeline.filters[i].id != H5Z_FILTER_DEFLATE) continue;
+    bytes = h5fast_size_multiply(bytes, DEFLATE_BEST_RATIO);
+  }
+  return bytes > stored_bytes && bytes > dataset->file->options.max_bytes &&
+         we_can_decode(&dataset->pipeline);
+}
+
 static h5fast_status try_decoding(h5fast_object *dataset, const int64_t *origin,
                                   const h5fast_chunk *chunk, h5fast_error *error) {
   uint8_t *stored = malloc((size_t)chunk->size);
@@ -113,6 +125,7 @@ static h5fast_status check_chunk(h5fast_object *dataset, const int64_t *origin, 
                               "; raise it if you trust the file",
                               needed, dataset->file->options.max_bytes);
   }
+  decode |= may_inflate_past_limit(dataset, chunk.size);
   return decode ? try_decoding(dataset, origin, &chunk, error) : H5FAST_OK;
 }
 
@@ -123,7 +136,8 @@ static h5fast_status check_chunks(h5fast_object *dataset, const int64_t *start,
                                   const int64_t *count, h5fast_error *error) {
   uint32_t missing = missing_filters(&dataset->pipeline);
   bool decode = !H5_VERSION_GE(2, 2, 0) && we_can_decode(&dataset->pipeline);
-  bool large = (int64_t)dataset->pipeline.chunk_bytes > dataset->file->options.max_bytes / 2;
+  bool large = (int64_t)dataset->pipeline.chunk_bytes > dataset->file->options.max_bytes / 2 ||
+               may_inflate_past_limit(dataset, dataset->file->source.size);
   if ((!missing && !decode && !large) || !h5fast_chunks_can_be_located()) return H5FAST_OK;
 
   int rank = dataset->rank;

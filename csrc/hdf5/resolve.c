@@ -82,6 +82,12 @@ static h5fast_status walk(lookup *search, h5fast_file *file, h5fast_object *grou
 
 static h5fast_status follow_soft(lookup *search, h5fast_object *group, const h5fast_link *link,
                                  const char *name, h5fast_object **object) {
+  /* Most stay in the file, and libhdf5 follows those far quicker than a walk does. */
+  int64_t from;
+  H5FAST_TRY(h5fast_object_borrow_id(group, &from, search->error));
+  hid_t id = open_within_file(from, link->target_path);
+  if (id >= 0) return adopt(group->file, id, strdup(name), object, search->error);
+
   h5fast_object *target;
   H5FAST_TRY(walk(search, group->file, group, link->target_path, &target));
   if (target->file != group->file) {

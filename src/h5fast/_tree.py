@@ -203,7 +203,7 @@ def _dtype(file: _engine.FileHandle, found: _engine.Node) -> np.dtype[Any] | Non
 
 
 def _type_name(dtype: np.dtype[Any]) -> str:
-    metadata = dtype.metadata or {}
+    metadata = dict(dtype.metadata or {})
     if dtype.names is not None:
         return "{" + ", ".join(f"{name}: {_type_name(dtype[name])}" for name in dtype.names) + "}"
     if dtype.subdtype:

@@ -66,6 +66,10 @@ def in_archive(path):
     return path.with_suffix(".keras")
 
 
+def as_member(path):
+    return zipfile.ZipFile(in_archive(path)).open("model.weights.h5")
+
+
 def opened_then_removed(path):
     file = h5fast.File(path)
     path.unlink()
@@ -75,9 +79,9 @@ def opened_then_removed(path):
 SOURCES = {
     "bytes": lambda path: path.read_bytes(),
     "BytesIO": lambda path: io.BytesIO(path.read_bytes()),
-    "OS file": lambda path: path.open("rb"),  # noqa: SIM115
+    "OS file": lambda path: path.open("rb"),
     "archive": in_archive,
-    "zip member": lambda path: zipfile.ZipFile(in_archive(path)).open("model.weights.h5"),
+    "zip member": as_member,
     "File": h5fast.File,
     "File in memory": lambda path: h5fast.File(path.read_bytes()),
     "File in an archive, unlinked": lambda path: opened_then_removed(in_archive(path)),
