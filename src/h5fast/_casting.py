@@ -121,7 +121,7 @@ def _find_obstacle(
 
 
 def _can_cast(source: np.dtype[Any], target: np.dtype[Any], casting: Any) -> bool:
-    """For two different types. bfloat16 holds what float16 does of integers, and fits in float32."""
+    """For two different types. bfloat16 holds the integers float16 does, and fits float32."""
     if casting in ("no", "equiv"):
         return False
     if is_bfloat16(target):

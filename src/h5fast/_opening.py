@@ -100,7 +100,7 @@ def find(handle: FileHandle, group: Node, path: Any, kind: str) -> tuple[FileHan
     return handle, node
 
 
-def _positive(option: str, value: int | None, most: int) -> int | None:
+def _positive(option: str, value: Any, most: int) -> int | None:
     if value is None:
         return None
     if isinstance(value, float) and value.is_integer():  # such as 4e9

@@ -1,4 +1,4 @@
-"""Progress bars: tqdm's where it is installed, which suits notebooks too, or else one plain line."""
+"""Progress bars: tqdm's where it is installed, which suits notebooks too, or a plain line."""
 
 from __future__ import annotations
 

@@ -125,7 +125,8 @@ cdef inline size_t round_up(size_t size, size_t unit) noexcept:
 cdef Pages map_huge_pages(size_t size):
     cdef size_t huge = core.H5FAST_HUGE_PAGE_BYTES
     cdef Pages pages = Pages.__new__(Pages)
-    cdef void *start = mmap(NULL, size + huge, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0)
+    cdef void *start = mmap(
+        NULL, size + huge, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0)
     if start == MAP_FAILED:
         raise MemoryError(f"cannot allocate {size} bytes for arrays")
     pages.start, pages.size = <char *>start, size + huge

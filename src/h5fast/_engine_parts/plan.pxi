@@ -66,7 +66,8 @@ cdef int run_requests(const core.h5fast_request *requests, size_t count, int thr
 cdef inline void convert_to_itself(core.h5fast_conversion *conversion,
                                    const core.h5fast_type *stored) noexcept:
     conversion[0] = core.h5fast_conversion(
-        stored.dtype, stored.dtype, stored.swapped, stored.swapped, False, False, False, False, 0, 0)
+        stored.dtype, stored.dtype, stored.swapped, stored.swapped,
+        False, False, False, False, 0, 0)
 
 
 cdef void *grown(void *block, size_t *capacity, size_t needed, size_t item_size) except NULL:
