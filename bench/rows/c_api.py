@@ -56,8 +56,8 @@ def large_gzip(data: Data) -> tuple[Path, Tensors]:
 
 
 def large_float16(data: Data) -> tuple[Path, Tensors]:
-    tensors = {"x": data.weights((32 * data.scaled(256), 1024), "float16")}
-    return data.hdf5("matrix-float16", tensors), tensors
+    tensors = {"x": data.weights((32 * data.scaled(128), 1024), "float16")}
+    return data.hdf5("matrix-f16", tensors), tensors
 
 
 def build(make: Callable[[Data], tuple[Path, Tensors]], data: Data, threads: int) -> Case:
@@ -73,11 +73,13 @@ def build(make: Callable[[Data], tuple[Path, Tensors]], data: Data, threads: int
 
     calls = 5 if make is crepe else 1
     case = Case([path], check, threads, outs, calls=calls)
-    for contender, label, function in (
+    spellings = [
         (H5FAST, "h5fast_load", library.bench_with_h5fast),
-        (H5LT, "after a check of each shape", library.bench_with_h5lt),
         (H5LT, "with no check", library.bench_with_h5lt_unchecked),
-    ):
+    ]
+    if len(outs) > 1:  # for one large tensor, the check is lost in the read
+        spellings.append((H5LT, "after a check of each shape", library.bench_with_h5lt))
+    for contender, label, function in spellings:
         read = partial(function, bytes(path), len(outs), names, targets)
         case.spelling(contender, label)(lambda stack, read=read: read)
 
@@ -93,8 +95,8 @@ def build(make: Callable[[Data], tuple[Path, Tensors]], data: Data, threads: int
                 for key, out in zip(tensors, outs, strict=True)
                 for piece in limit.blocks(file[key].id.get_offset(), file[key].dtype, out)
             ]
-            for label, streaming in ("pread", False), ("pread, streaming stores", True):
-                bare.add(label, pieces, lambda _: check(0), streaming=streaming)
+            bare.add_both_stores(pieces, check=lambda _: check(0))
+            bare.add("pread, one thread", pieces, lambda _: check(0), threads=1)
     return case
 
 
