@@ -1,10 +1,11 @@
 /* The blosc filter: one Blosc 1 frame, whose header names its own codec and shuffle. */
 #include <blosc.h>
+#include <stdlib.h>
 
 #include "base/bytes.h"
 #include "codec/step.h"
 
-enum { PLAIN_SIZE_AT = 4, STORED_SIZE_AT = 12 };
+enum { ITEM_SIZE_AT = 3, PLAIN_SIZE_AT = 4, BLOCK_SIZE_AT = 8, STORED_SIZE_AT = 12 };
 /* What c-blosc returns for a codec that it was built without. */
 enum { NO_SUCH_CODEC = -5 };
 
@@ -12,6 +13,16 @@ static const char invalid[] = "its blosc frame is invalid";
 
 static uint64_t claimed_size(const uint8_t *in, size_t in_bytes) {
   return in_bytes < BLOSC_MIN_HEADER_LENGTH ? 0 : h5fast_little_endian(in + PLAIN_SIZE_AT, 4);
+}
+
+/* c-blosc prints and crashes if it cannot allocate its scratch space, so we try that first. Only
+ * another thread can still take the memory in between. */
+static bool has_room_for_scratch(const uint8_t *in, size_t plain) {
+  const size_t block = H5FAST_MIN(h5fast_little_endian(in + BLOCK_SIZE_AT, 4), plain);
+  void *volatile scratch = malloc(3 * block + 4 * in[ITEM_SIZE_AT] + 64);
+  const bool has_room = scratch != NULL;
+  free(scratch);
+  return has_room;
 }
 
 static h5fast_status decode(h5fast_step *step) {
@@ -24,6 +35,10 @@ static h5fast_status decode(h5fast_step *step) {
     return h5fast_step_damaged(step, invalid);
   }
   if (plain > step->capacity) return h5fast_step_overflowed(step);
+  if (!has_room_for_scratch(step->in, plain)) {
+    step->problem = "there is no memory to decode it";
+    return H5FAST_E_MEMORY;
+  }
 
   /* The context call shares no state between threads, and reads no environment variable. */
   const int result = blosc_decompress_ctx(step->in, step->out, plain, 1);

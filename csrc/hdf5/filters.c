@@ -16,6 +16,13 @@ static size_t refuse(const char *problem) {
   return 0;
 }
 
+/* In libhdf5's own words, by which h5fast_hdf5_fail tells this from damage. */
+static size_t refuse_for_memory(void) {
+  H5Epush2(H5E_DEFAULT, "filters.c", __func__, __LINE__, H5E_ERR_CLS, H5E_RESOURCE, H5E_NOSPACE,
+           "memory allocation failed for the size that a chunk claims");
+  return 0;
+}
+
 /* Decodes into a buffer from libhdf5, doubling `capacity` while it is only a guess. */
 static h5fast_status decode_growing(const h5fast_codec *codec, h5fast_step *step, bool guessed) {
   for (;;) {
@@ -50,7 +57,7 @@ static size_t undo(const h5fast_codec *codec, unsigned flags, size_t hint, size_
   h5fast_status status =
       codec->create && !step.state ? H5FAST_E_MEMORY : decode_growing(codec, &step, guessed);
   if (step.state) codec->destroy(step.state);
-  if (status == H5FAST_E_MEMORY) return refuse("there is no memory for the size that it claims");
+  if (status == H5FAST_E_MEMORY) return refuse_for_memory();
   if (status != H5FAST_OK) return refuse(step.problem);
 
   H5free_memory(*buffer);

@@ -132,11 +132,14 @@ static bool project(hid_t part, hid_t source_part, const box *wanted, box *taken
 
 /* Mappings */
 
-static char *read_pattern(ssize_t (*get)(hid_t, size_t, char *, size_t), hid_t list, size_t index) {
-  ssize_t length = get(list, index, NULL, 0);
-  char *text = length < 0 ? NULL : calloc((size_t)length + 1, 1);
-  if (text) get(list, index, text, (size_t)length + 1);
-  return text;
+static h5fast_status read_pattern(const mapping *map, ssize_t (*get)(hid_t, size_t, char *, size_t),
+                                  char **text, h5fast_error *error) {
+  ssize_t length = get(map->list, map->index, NULL, 0);
+  if (length < 0) return fail_in_library(map->dataset, error);
+  *text = calloc((size_t)length + 1, 1);
+  if (!*text) return fail(map->dataset, H5FAST_E_MEMORY, "out of memory", error);
+  get(map->list, map->index, *text, (size_t)length + 1);
+  return H5FAST_OK;
 }
 
 static bool has_number(const char *pattern) {
@@ -165,11 +168,11 @@ static char *expand(const char *pattern, int64_t block) {
 }
 
 static h5fast_status read_mapping(mapping *map, h5fast_error *error) {
-  if ((map->space = H5Pget_virtual_vspace(map->list, map->index)) < 0 ||
-      !(map->file_pattern = read_pattern(H5Pget_virtual_filename, map->list, map->index)) ||
-      !(map->name_pattern = read_pattern(H5Pget_virtual_dsetname, map->list, map->index))) {
+  if ((map->space = H5Pget_virtual_vspace(map->list, map->index)) < 0) {
     return fail_in_library(map->dataset, error);
   }
+  H5FAST_TRY(read_pattern(map, H5Pget_virtual_filename, &map->file_pattern, error));
+  H5FAST_TRY(read_pattern(map, H5Pget_virtual_dsetname, &map->name_pattern, error));
   read_slab(map->space, &map->slab);
   map->numbered =
       map->slab.axis >= 0 && (has_number(map->file_pattern) || has_number(map->name_pattern));
