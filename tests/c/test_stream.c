@@ -1,0 +1,218 @@
+/* Streams: their values, and their promise to allocate nothing, lock nothing and decode once. */
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "codec/codec.h"
+#include "support/expect.h"
+#include "support/fixtures.h"
+#include "support/intercept.h"
+
+static _Atomic int decodes;
+
+/* The linker sends the library's calls of h5fast_decode here. */
+typeof(h5fast_decode) __real_h5fast_decode;
+h5fast_status __wrap_h5fast_decode(h5fast_decoder *decoder, const h5fast_pipeline *pipeline,
+                                   uint32_t skip_mask, const void *stored, size_t stored_bytes,
+                                   void *out, size_t plane_count, h5fast_decoded *decoded) {
+  decodes++;
+  return __real_h5fast_decode(decoder, pipeline, skip_mask, stored, stored_bytes, out, plane_count,
+                              decoded);
+}
+
+static long allocations(void) {
+  return intercept_count(ALLOCATION) + intercept_count(HDF5_ALLOCATION) +
+         intercept_count(BLOSC_ALLOCATION) + intercept_count(OTHER_ALLOCATION) +
+         intercept_count(RELEASE);
+}
+
+static void check_rows(h5fast_stream *stream, const fixture *data, int64_t first, int64_t rows) {
+  static float out[70000];
+  int64_t width = fixture_count(data) / data->shape[0], left = data->shape[0] - first, got;
+  memset(out, UNTOUCHED, (rows * width + 1) * sizeof *out);
+  OK(h5fast_stream_read(stream, first, rows, out, &got, &error));
+  EXPECT(got == (rows < left ? rows : left));
+  EXPECT(fixture_matches(data, first * width, got * width, out));
+  EXPECT(is_untouched(out + got * width, ((rows - got) * width + 1) * sizeof *out));
+}
+
+static int written_chunks(const fixture *data) {
+  int count = 1;
+  for (int axis = 0; axis < data->rank; axis++)
+    count *= (data->shape[axis] - 1) / data->chunks[axis] + 1;
+  return data->sparse ? count - (count + 1) / 3 : count;
+}
+
+/* Takes over `file`. The very first read counts, so nothing may be set up lazily. */
+static void check_stream(h5fast_file *file, const fixture *data) {
+  h5fast_stream *stream;
+  intercept_start(READ, 0);
+  OK(h5fast_stream_open(file, data->name, H5FAST_F32, NULL, &stream, &error));
+  EXPECT(allocations() > 0 && intercept_count(LOCK) > 0);
+  h5fast_close(file);
+
+  intercept_start(READ, 0);
+  decodes = 0;
+  int64_t total = data->shape[0], hop = 1 + total / 100;
+  for (int64_t row = 0; row <= total; row += hop) check_rows(stream, data, row, 2 * hop);
+  EXPECT(decodes == (data->filters[0] ? written_chunks(data) : 0));
+
+  uint64_t seed = 3;
+  for (int i = 0; i < 20; i++)
+    check_rows(stream, data, draw(&seed, total + 1), draw(&seed, total / 4));
+  check_rows(stream, data, 0, total + 1);
+  FAILS(H5FAST_E_RANGE, data->name, h5fast_stream_read(stream, total, 1, NULL, NULL, &error));
+  intercept_stop();
+  /* libhdf5 is only ever entered under our lock. */
+  EXPECT(allocations() == 0 && intercept_count(LOCK) == 0 && intercept_count(THREAD) == 0);
+  h5fast_stream_close(stream);
+}
+
+static void every_codec_and_layout(void) {
+  const fixture all[] = {
+      {"zstd", H5T_IEEE_F32LE, 1, {60000}, {50000}, .filters = {ZSTD}},
+      {"gzip", H5T_STD_I16LE, 2, {5000, 2}, {512, 2}, .filters = {SHUFFLE, GZIP, FLETCHER}},
+      {"checksum_first", H5T_STD_I32BE, 1, {5000}, {999}, .filters = {FLETCHER, SHUFFLE, GZIP}},
+      {"lz4", H5T_IEEE_F64BE, 2, {300, 10}, {64, 3}, .filters = {SHUFFLE, LZ4}},
+      {"lzf", H5T_STD_I64LE, 3, {50, 7, 9}, {8, 3, 4}, .filters = {LZF}},
+      {"lzf_stored_raw", H5T_STD_I16LE, 1, {500}, {16}, .filters = {LZF}},
+      {"two_codecs", H5T_IEEE_F32LE, 1, {5000}, {700}, .filters = {GZIP, ZSTD}},
+      {"sparse", H5T_STD_I16BE, 4, {20, 3, 4, 5}, {6, 2, 4, 2}, {GZIP}, .sparse = true},
+      {"unfiltered", H5T_IEEE_F32LE, 2, {100, 9}, {16, 4}, .sparse = true},
+      {"contiguous", H5T_IEEE_F32LE, 2, .shape = {1000, 3}},
+      {"converted", H5T_IEEE_F64BE, 2, .shape = {3000, 7}},
+      {"unwritten", H5T_STD_I32BE, 2, {100, 3}, .sparse = true},
+  };
+  fixture_file("streams.h5", all, COUNT(all));
+  size_t size;
+  void *image = fixture_image("streams.h5", &size);
+  for (int i = 0; i < COUNT(all); i++) {
+    h5fast_file *file;
+    OK(h5fast_open_memory(image, size, NULL, &file, &error));
+    check_stream(file, &all[i]);
+    EXPECT(intercept_count(READ) == 0);
+    OK(h5fast_open("streams.h5", OPENING(.mmap = 1), &file, &error));
+    check_stream(file, &all[i]);
+    EXPECT(intercept_count(READ) == 0);
+    OK(h5fast_open("streams.h5", NULL, &file, &error));
+    check_stream(file, &all[i]);
+  }
+  free(image);
+}
+
+static h5fast_stream *open_stream(const char *path, const char *name, h5fast_dtype dtype,
+                                  const h5fast_open_options *opening,
+                                  const h5fast_read_options *reading, h5fast_status *status) {
+  h5fast_file *file;
+  h5fast_stream *stream = (h5fast_stream *)&file;
+  OK(h5fast_open(path, opening, &file, &error));
+  *status = h5fast_stream_open(file, name, dtype, reading, &stream, &error);
+  h5fast_close(file);
+  EXPECT(!stream == (*status != H5FAST_OK));
+  return stream;
+}
+
+static void what_cannot_stream(void) {
+  const fixture all[] = {
+      {"blosc", H5T_IEEE_F32LE, 1, {500}, {200}, .filters = {BLOSC}},
+      {"compact", H5T_IEEE_F32LE, 1, {10}, .compact = true},
+      {"scalar", H5T_IEEE_F32LE, .rank = 0},
+      {"huge_chunks", H5T_IEEE_F32LE, 1, {100000}, {100000}, .filters = {GZIP}},
+  };
+  fixture_file("refused.h5", all, COUNT(all));
+  const struct {
+    const char *name;
+    h5fast_dtype dtype;
+    h5fast_status status;
+    const char *words;
+  } cases[] = {
+      {"blosc", H5FAST_F32, H5FAST_E_UNSUPPORTED, "blosc allocates"},
+      {"compact", H5FAST_F32, H5FAST_E_UNSUPPORTED, "it is compact"},
+      {"scalar", H5FAST_F32, H5FAST_E_SHAPE, "no rows"},
+      {"huge_chunks", H5FAST_F32, H5FAST_E_LIMIT, "max_bytes is 390000"},
+      {"huge_chunks", H5FAST_I16, H5FAST_E_DTYPE, "float32 to int16"},
+      {"huge_chunks", H5FAST_OTHER, H5FAST_E_ARGUMENT, "dtype"},
+      {"absent", H5FAST_F32, H5FAST_E_NOT_FOUND, "absent"},
+  };
+  h5fast_status status;
+  for (int i = 0; i < COUNT(cases); i++)
+    FAILS(cases[i].status, cases[i].words,
+          (open_stream("refused.h5", cases[i].name, cases[i].dtype, OPENING(.max_bytes = 390000),
+                       NULL, &status),
+           status));
+}
+
+static void edges_and_faults(void) {
+  const fixture all[] = {
+      {"clip", H5T_STD_I16LE, 1, {3000}, {1000}, .filters = {SHUFFLE, GZIP}},
+      {"plain", H5T_STD_I16LE, 1, .shape = {3000}},
+      {"no_rows", H5T_IEEE_F32LE, 2, .shape = {0, 2}},
+      {"no_columns", H5T_IEEE_F32LE, 2, .shape = {5, 0}},
+      {"tight", H5T_IEEE_F32LE, 1, .shape = {60000}, .chunks = {20000}},
+  };
+  fixture_file("edges.h5", all, COUNT(all));
+  fixture_damage("edges.h5", "clip", 2);
+  h5fast_status status;
+  float out[4];
+  int64_t got;
+
+  h5fast_stream *clip = open_stream("edges.h5", "clip", H5FAST_F32, NULL, NULL, &status);
+  FAILS(H5FAST_E_RANGE, "has 3000", h5fast_stream_read(clip, 3001, 0, out, &got, &error));
+  FAILS(H5FAST_E_RANGE, "-1", h5fast_stream_read(clip, -1, 1, out, &got, &error));
+  FAILS(H5FAST_E_ARGUMENT, "-1", h5fast_stream_read(clip, 0, -1, out, &got, &error));
+  FAILS(H5FAST_E_ARGUMENT, "out", h5fast_stream_read(clip, 0, 1, NULL, &got, &error));
+  check_rows(clip, &all[0], 0, 10);
+  FAILS(H5FAST_E_FORMAT, "edges.h5: /clip: the chunk at (2000,)",
+        h5fast_stream_read(clip, 1998, INT64_MAX, (float[1002]){0}, &got, &error));
+  EXPECT(got == 0);
+  check_rows(clip, &all[0], 0, 10); /* whose buffer the damaged chunk wrote on */
+
+  h5fast_stream *other = open_stream("edges.h5", "clip", H5FAST_I8, NULL, NULL, &status);
+  FAILS(H5FAST_E_DTYPE, "fit", h5fast_stream_read(other, 0, 4, out, NULL, &error));
+  h5fast_stream_close(other);
+  for (int i = 2; i < 4; i++) {
+    other = open_stream("edges.h5", all[i].name, H5FAST_F32, NULL, NULL, &status);
+    OK(h5fast_stream_read(other, 0, 9, NULL, &got, &error));
+    EXPECT(got == all[i].shape[0]);
+    h5fast_stream_close(other);
+  }
+  /* There is room for one chunk, not two. */
+  other = open_stream("edges.h5", "tight", H5FAST_F32, OPENING(.max_bytes = 90000), NULL, &status);
+  check_rows(other, &all[4], 19000, 30000);
+  h5fast_stream_close(other);
+
+  double gain = 0.5;
+  other = open_stream("edges.h5", "plain", H5FAST_F32, NULL, READING(.scale = &gain), &status);
+  gain = 9;
+  OK(h5fast_stream_read(other, 7, 1, out, NULL, &error));
+  EXPECT(out[0] == fixture_value(&all[1], 7) / 2);
+
+  EXPECT(utimensat(AT_FDCWD, "edges.h5", (struct timespec[]){{1, 0}, {1, 0}}, 0) == 0);
+  FAILS(H5FAST_E_CHANGED, "rewritten", h5fast_stream_read(other, 7, 1, out, NULL, &error));
+  FAILS(H5FAST_E_CHANGED, "rewritten", h5fast_stream_read(clip, 2000, 1, out, NULL, &error));
+  h5fast_stream_close(other);
+  h5fast_stream_close(clip);
+}
+
+/* Slabs share the process's cache, where streams have their own buffers. */
+static void the_cache_budget(void) {
+  h5fast_file *file;
+  OK(h5fast_open("streams.h5", NULL, &file, &error));
+  float out[2];
+  for (int cached = 1; cached >= 0; cached--) {
+    h5fast_set_cache_bytes(cached ? SIZE_MAX : 0);
+    decodes = 0;
+    for (int row = 0; row < 5; row++)
+      OK(h5fast_load_slab(file, "gzip", &(h5fast_slice){.start = row, .count = 1}, 1,
+                          &TENSOR(out, H5FAST_F32, 1, 2), NULL, &error));
+    EXPECT(cached ? decodes < 3 : decodes == 5);
+  }
+  h5fast_close(file);
+}
+
+int main(void) {
+  every_codec_and_layout();
+  what_cannot_stream();
+  edges_and_faults();
+  the_cache_budget();
+  EXPECT(H5Fget_obj_count(H5F_OBJ_ALL, H5F_OBJ_FILE) == 0);
+}
