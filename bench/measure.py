@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import importlib
 import os
 import random
 import re
@@ -66,6 +67,7 @@ def peak_memory(job: Job, contender: str, label: str) -> int:
     """Bytes by which opening and reading raise the peak, the caller's buffers already resident."""
     _, case = _set_up(job)
     spelling = next(s for s in case.spellings if (s.contender, s.label) == (contender, label))
+    importlib.import_module("h5fast")  # the other readers came imported with the process
     _reset(case)
     _trim_heap()
     try:
