@@ -12,24 +12,19 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .._casting import as_dtype, check_cast, source_dtype
-from .._engine import Node, Plan, Selection, allocate, check_limit
-from .._errors import ShapeError
+from .._engine import Node, allocate, check_limit
+from .._errors import ShapeError, printable
 from .._opening import opened
 from .._shapes import shape_of
 from .._targets import as_array, written
 from ._arguments import at_least, rank_in_world
+from ._caffe_rows import Arrays, DataFile, Rows
 from ._file_lists import StrPath, absolute_paths, read_list_file
 from ._objects import class_fault, require, some
 
 _LAYOUT = "a Caffe data file (a dataset for each name, with a row for each example)"
 
-# The most that is held of the current file. Compressed rows are read ahead, or every batch would
-# decode whole chunks again; so are rows that are too short to be worth a system call.
-_READ_AHEAD_BYTES = 512 << 20
-_WORTH_A_CALL_BYTES = 2 << 10
-
-_Rows = range | NDArray[np.int64]
-_Arrays = dict[str, NDArray[Any]]
+_MAPPINGS = (dict, Mapping)  # the first is much the quicker to test for
 
 
 class _Visit(NamedTuple):
@@ -38,7 +33,7 @@ class _Visit(NamedTuple):
     number: int  # of the visits before it
     end: int  # how many rows the stream has had, over all ranks, when it ends
     path: str
-    rows: _Rows  # this rank's, in the order in which they are served
+    rows: Rows  # this rank's, in the order in which they are served
 
 
 class Batches:
@@ -80,7 +75,7 @@ class Batches:
 
         self._first_shapes: dict[str, tuple[int, ...]] = {}
         self._first_path = ""
-        self._file: _DataFile | None = None
+        self._file: DataFile | None = None
         self._closed = False
         self._visit, self._served = self._start_visit(0, 0), 0
         self._shapes = {
@@ -90,7 +85,7 @@ class Batches:
     def __iter__(self) -> Batches:
         return self
 
-    def __next__(self) -> _Arrays:
+    def __next__(self) -> Arrays:
         batch = {name: allocate(shape, self._dtype) for name, shape in self._shapes.items()}
         self._fill(batch)
         return batch
@@ -100,22 +95,23 @@ class Batches:
 
         Each has the batch's shape, and any numeric type.
         """
-        if not isinstance(buffers, Mapping):
-            raise TypeError(f"buffers must map names to arrays, not be a {type(buffers).__name__}")
-        if buffers.keys() != self._shapes.keys():
-            raise KeyError(f"expected buffers for {some(self._names)}, got {list(buffers)}")
-        batch = {}
+        if not isinstance(buffers, _MAPPINGS) or buffers.keys() != self._shapes.keys():
+            raise _wrong_buffers(buffers, self._names)
+        batch, borrowed = {}, []
         for name, shape in self._shapes.items():
-            where = f"{self._visit.path}: /{name}"
-            batch[name] = target = as_array(buffers[name], where)
-            if target.shape != shape:
-                raise ShapeError(
-                    f"{where}: a batch has shape {shape}, but its buffer has {target.shape}"
-                )
-            if target.dtype != self._dtype:
-                check_cast(where, self._dtype, target.dtype, "unsafe")
+            out = buffers[name]
+            # This runs between parallel reads, so the usual array skips the general checks.
+            if not (
+                type(out) is np.ndarray
+                and out.dtype is self._dtype
+                and out.shape == shape
+                and out.flags.carray
+            ):
+                borrowed.append(out)
+                out = self._checked_buffer(name, out)
+            batch[name] = out
         self._fill(batch)
-        for out in buffers.values():
+        for out in borrowed:
             written(out)
         return buffers
 
@@ -130,7 +126,17 @@ class Batches:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _fill(self, batch: _Arrays) -> None:
+    def _checked_buffer(self, name: str, out: Any) -> NDArray[Any]:
+        where, shape = printable(f"{self._visit.path}: /{name}"), self._shapes[name]
+        target = as_array(out, where)
+        if target.shape != shape:
+            raise ShapeError(
+                f"{where}: a batch has shape {shape}, but its buffer has {target.shape}"
+            )
+        check_cast(where, self._dtype, target.dtype, "unsafe")
+        return target
+
+    def _fill(self, batch: Arrays) -> None:
         if self._closed:
             raise ValueError("these Batches are closed")
         visit, served, filled = self._visit, self._served, 0
@@ -161,7 +167,7 @@ class Batches:
     def _permutation(self, length: int, purpose: int, number: int) -> NDArray[np.int64]:
         return np.random.default_rng([purpose, number, self._seed]).permutation(length)
 
-    def _enter_file(self, path: str) -> _DataFile:
+    def _enter_file(self, path: str) -> DataFile:
         if self._file is None or self._file.path != path:
             self._leave_file()
             with ExitStack() as stack:
@@ -169,13 +175,13 @@ class Batches:
                 datasets = {n: require(file, root, n, "dataset", _LAYOUT)[1] for n in self._names}
                 self._check(path, datasets)
                 in_order = not self._shuffle and self._world_size == 1
-                self._file = _DataFile(
+                self._file = DataFile(
                     path,
                     datasets,
                     stack.pop_all(),
                     threads=threads,
                     run=self._batch_size if in_order else 1,
-                    budget=min(_READ_AHEAD_BYTES, file.max_bytes // 4),
+                    max_bytes=file.max_bytes,
                 )
         return self._file
 
@@ -212,93 +218,7 @@ class Batches:
             self._first_path = path
 
 
-class _DataFile:
-    """An open data file, and the rows of it that were read ahead."""
-
-    def __init__(
-        self,
-        path: str,
-        datasets: dict[str, Node],
-        stack: ExitStack,
-        *,
-        threads: int,
-        run: int,
-        budget: int,
-    ) -> None:
-        """`run` is how many neighbouring rows a batch takes at a time."""
-        self.path = path
-        self.length = shape_of(next(iter(datasets.values())))[0]
-        self.close = stack.close
-        self._datasets = datasets
-        self._threads = threads
-        self._budget = budget
-        self._ahead = [
-            name
-            for name, dataset in datasets.items()
-            if dataset.filters
-            or dataset.slow_reason
-            or run * math.prod(shape_of(dataset)[1:]) * dataset.item_size < _WORTH_A_CALL_BYTES
-        ]
-        self._direct = [name for name in datasets if name not in self._ahead]
-        self._held: _Arrays = {}
-        self._held_for: list[np.dtype[Any]] = []
-        # None if whole datasets are held. Else (rows, start, stop): they hold rows[start:stop].
-        self._window: tuple[_Rows, int, int] | None = None
-
-    def read(self, rows: _Rows, start: int, stop: int, outs: _Arrays) -> None:
-        """Write `rows[start:stop]` of each dataset to its `out`."""
-        wanted = rows[start:stop]
-        if self._direct:
-            self._gather(wanted, {name: outs[name] for name in self._direct})
-        if not self._ahead:
-            return
-        dtypes = [outs[name].dtype for name in self._ahead]
-        if dtypes != self._held_for or not self._holds(rows, start, stop):
-            self._read_ahead(rows, start, stop, dtypes)
-        if self._window is not None:
-            wanted = range(start - self._window[1], stop - self._window[1])
-        for name, held in self._held.items():
-            out = outs[name]
-            if isinstance(wanted, range):
-                out[...] = held[wanted.start : wanted.stop : wanted.step]
-            elif out.dtype == held.dtype:
-                held.take(wanted, 0, out, "clip")  # the default mode copies twice
-            else:
-                out[...] = held.take(wanted, 0)
-
-    def _holds(self, rows: _Rows, start: int, stop: int) -> bool:
-        window = self._window
-        return window is None or (window[0] is rows and window[1] <= start and stop <= window[2])
-
-    def _read_ahead(self, rows: _Rows, start: int, stop: int, dtypes: list[np.dtype[Any]]) -> None:
-        self._held, self._held_for = {}, []
-        kinds = {
-            name: (shape_of(self._datasets[name])[1:], _holding_dtype(self._datasets[name], dtype))
-            for name, dtype in zip(self._ahead, dtypes, strict=True)
-        }
-        row_bytes = sum(math.prod(shape) * dtype.itemsize for shape, dtype in kinds.values())
-        wanted: _Rows = range(self.length)
-        window = None
-        if self.length * row_bytes > self._budget:
-            stop = max(stop, min(len(rows), start + self._budget // row_bytes))
-            window, wanted = (rows, start, stop), rows[start:stop]
-        held = {
-            name: allocate((len(wanted), *shape), dtype) for name, (shape, dtype) in kinds.items()
-        }
-        self._gather(wanted, held)
-        self._held, self._held_for, self._window = held, dtypes, window
-
-    def _gather(self, rows: _Rows, outs: _Arrays) -> None:
-        key = slice(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
-        plan = Plan()
-        for name, out in outs.items():
-            dataset = self._datasets[name]
-            plan.add(dataset, Selection(shape_of(dataset), key), out, None, True)
-        plan.run(self._threads)
-
-
-def _holding_dtype(dataset: Node, target: np.dtype[Any]) -> np.dtype[Any]:
-    """Pixels wait in their own narrow type: NumPy widens them exactly, a batch at a time."""
-    own = source_dtype(dataset)
-    exact = own.kind in "iu" and own.itemsize <= 2 and target in (np.float32, np.float64)
-    return own if exact else target
+def _wrong_buffers(buffers: Any, names: list[str]) -> Exception:
+    if isinstance(buffers, Mapping):
+        return KeyError(f"expected buffers for {some(names)}, got {list(buffers)}")
+    return TypeError(f"buffers must map names to arrays, not be a {type(buffers).__name__}")
