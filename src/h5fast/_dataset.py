@@ -21,7 +21,7 @@ from ._api.storage import UNLIMITED, VDSmap, chunk_slices, compression_name, fil
 from ._api.views import AsStrView, AsTypeView, FieldsView, check_array_request
 from ._engine import DatasetHandle, Selection, check_limit
 from ._errors import DTypeError
-from ._general.items import detached, own_dtype
+from ._general.items import default_fill, detached, own_dtype
 from ._general.reading import bytes_needed
 from ._object import HLObject
 
@@ -253,9 +253,9 @@ class Dataset(HLObject, DatasetHandle):
     def fillvalue(self) -> Any:
         """The value of items that were never written."""
         item = self._item
-        if item.dtype.kind == "O" and not check_string_dtype(item.dtype):
-            return None
         check_limit(self._node, bytes_needed(1, item))
+        if not self._properties.has_fill_value():
+            return default_fill(item)
         raw = np.zeros((), item.raw)
         return detached(self._properties.fill_value(item.memory, raw, item.decode))[()]
 

@@ -16,10 +16,10 @@ from ._api.names import encode_name, escape_name, unescape_name
 from ._api.references import Reference
 from ._api.refusals import ClosedLookupError, MissingFeatureError, refuse_write, writer
 from ._dataset import Dataset
-from ._engine import GroupHandle, Link, Node, wrap
+from ._engine import FileHandle, GroupHandle, Link, Node, wrap
 from ._errors import NotFoundError, UnsupportedError
 from ._object import HLObject
-from ._opening import wants_locking
+from ._opening import open_handle, wants_locking
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -63,8 +63,9 @@ class Group(HLObject, GroupHandle, ReadOnlyMapping):
         With ``getlink``, the link of that name instead, unfollowed. With ``getclass``, the class
         of the member or link.
         """
-        if elink_mode is not None or elink_locking is not None or elink_swmr:
-            self._check_link_options(elink_mode, elink_locking, elink_swmr)
+        self._check_link_options(elink_mode, elink_swmr)
+        locks = elink_locking is not None and wants_locking(elink_locking)
+        found: Any
         if getlink:
             found = self._link(name)
         elif isinstance(name, Reference):
@@ -73,6 +74,8 @@ class Group(HLObject, GroupHandle, ReadOnlyMapping):
             found = self._listed_value(name)
         if found is None:
             return default
+        if locks and not getlink:
+            self._refuse_a_writer(found._file)
         return type(found) if getclass else found
 
     def __contains__(self, name: object) -> bool:
@@ -216,18 +219,16 @@ class Group(HLObject, GroupHandle, ReadOnlyMapping):
             if node is not None and node.kind == "group":
                 stack.append((f"{prefix}{link.name}/", node, iter(file.links(node))))
 
-    def _check_link_options(
-        self, mode: str | None, locking: bool | str | None, swmr: bool | None
-    ) -> None:
+    def _check_link_options(self, mode: str | None, swmr: bool | None) -> None:
         if mode not in (None, "r"):
             refuse_write(self._where, f"follow a link with elink_mode={mode!r}")
         if swmr:
             raise MissingFeatureError(f"{self._where}: elink_swmr=True is not supported")
-        if locking is not None and wants_locking(locking) != self._file.options["locking"]:
-            raise MissingFeatureError(
-                f"{self._where}: elink_locking={locking!r} is not supported: linked files are "
-                "opened as this one was, so give locking= to File"
-            )
+
+    def _refuse_a_writer(self, linked: FileHandle) -> None:
+        """Make the check that a linked file skipped, if it was opened with ``locking=False``."""
+        if linked.identity != self._file.identity and not linked.options["locking"]:
+            open_handle(linked.path, locking=True).close()
 
 
 def _first(results: Iterator[_T | None]) -> _T | None:

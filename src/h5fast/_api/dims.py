@@ -66,7 +66,8 @@ class DimensionProxy:
         if isinstance(item, int | np.integer):
             references = self._references()
             if not -len(references) <= item < len(references):
-                raise _NoSuchScale(f"{self._where}: no scale {item} among {len(references)}")
+                error = IndexError if references else _NoScales
+                raise error(f"{self._where}: no scale {item} among {len(references)}")
             return self._open(references[item])
         for name, scale in self.items():
             if name == item:
@@ -119,7 +120,7 @@ class DimensionProxy:
         return scale
 
 
-class _NoSuchScale(IndexError, RuntimeError):
+class _NoScales(RuntimeError, IndexError):
     """h5py raises RuntimeError if the axis has no scales at all."""
 
 

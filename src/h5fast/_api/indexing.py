@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from .._dataset import Dataset
 
 
-class _BroadcastError(ShapeError, TypeError):
+class _BroadcastError(TypeError, ShapeError):
     """h5py raises TypeError."""
 
 

@@ -30,16 +30,20 @@ cdef class Properties(Identifier):
             filters.append((code, tuple([values[i] for i in range(length)]), <bytes>name))
         return filters
 
-    def fill_value(self, Type memory not None, raw, decode):
-        """Reads the fill value into `raw`, unless the writer chose none, and decodes it."""
+    def has_fill_value(self):
+        """Whether the writer chose one."""
         cdef H5D_fill_value_t state
+        with nogil:
+            h5fast_lock()
+            self.unlock(H5Pfill_value_defined(self.id, &state), "read the fill value")
+        return state == H5D_FILL_VALUE_USER_DEFINED
+
+    def fill_value(self, Type memory not None, raw, decode):
+        """Reads the fill value into `raw`, and returns that, decoded."""
         cdef void *item = memory_of(raw)
         with nogil:
             h5fast_lock()
-            status = H5Pfill_value_defined(self.id, &state)
-            if status >= 0 and state == H5D_FILL_VALUE_USER_DEFINED:
-                status = H5Pget_fill_value(self.id, memory.id, item)
-            self.unlock(status, "read the fill value")
+            self.unlock(H5Pget_fill_value(self.id, memory.id, item), "read the fill value")
         return raw if decode is None else decode_and_reclaim(self, memory, raw, decode, ())
 
     def external_files(self):

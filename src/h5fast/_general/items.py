@@ -87,6 +87,20 @@ def _copy(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return dtype if members is None else dtypes.enum_dtype(dict(members), dtype.str)
 
 
+def default_fill(item: ItemType) -> Any:
+    """What h5py reports where the writer chose no fill value: zeros, and None for objects."""
+    if item.dtype.kind == "O" and dtypes.check_string_dtype(item.dtype):
+        return b""
+    value = np.zeros((), own_dtype(item))
+    parts = [value]
+    while parts:
+        part = parts.pop()
+        parts += [part[name] for name in part.dtype.names or ()]
+        if part.dtype.kind == "O":
+            part[...] = None
+    return value[()]
+
+
 def with_fields(item: ItemType, names: Sequence[str]) -> ItemType:
     """Some of a compound's fields, packed in the order given."""
     by_name = {field.name: field for field in item.fields}
@@ -294,14 +308,17 @@ def _value(stored: bytes, facts: _hdf5.TypeFacts) -> int:
 def _sequence(stored: _hdf5.Type, facts: _hdf5.TypeFacts, depth: int) -> ItemType:
     base = _translate(stored.base(), depth)
     dtype = dtypes.vlen_dtype(base.dtype)
-    swapped = base.dtype.kind in "iufc" and not base.dtype.isnative
+    # As in h5py, the sequences themselves are native and carry no metadata.
+    plain = base.dtype
+    if plain.kind in "iufcO":
+        plain = np.dtype(plain.str.lstrip("<>"))
 
     def decode_one(length: int, address: int) -> NDArray[Any]:
         values = np.zeros(length, base.raw)
         _hdf5.copy_from(address, values)
         if base.decode:
             values = base.decode(values)
-        return values.astype(base.dtype.newbyteorder("=")) if swapped else values
+        return detached(values if values.dtype is plain else values.astype(plain.base))
 
     def decode(items: NDArray[Any]) -> NDArray[Any]:
         return _objects([decode_one(*item) for item in items.ravel().tolist()], items.shape, dtype)
