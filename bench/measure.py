@@ -93,8 +93,10 @@ class _Race:
         self.job, self.case = job, case
         self.judged = {H5FAST, row.baseline, row.ahead_of, LIMIT}
         self.required = {H5FAST, row.baseline, LIMIT}
-        wanted = self.judged if job.only is None and job.mode in ("cold", "large") else job.only
-        wanted = None if wanted is None else {H5FAST, row.baseline, *wanted}
+        # Reads are slow in these modes, so by default only the readers that a floor names run.
+        usual = {"cold": {row.ahead_of}, "large": {row.ahead_of, LIMIT}}.get(job.mode)
+        named = usual if job.only is None else job.only
+        wanted = None if named is None else {H5FAST, row.baseline, *named}
 
         chosen = [s for s in case.spellings if wanted is None or s.contender in wanted]
         self.entrants = [s for s in chosen if installed(s.contender)]

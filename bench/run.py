@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 #: For each mode, the least rounds and the seconds to go on for.
 EFFORT = {
-    "warm": (9, 2.0),
+    "warm": (7, 2.0),
     "cold": (5, 1.5),
     "one-thread": (5, 1.5),
     "memory": (0, 0.0),
