@@ -17,6 +17,6 @@ int64_t h5fast_clock_ns(void);
 /* Faulting in small pages costs more than reading into them. */
 H5FAST_PRIVATE void h5fast_ask_for_huge_pages(void *start, size_t bytes);
 /* `alignment` is a power of two. Large blocks ask for huge pages. Release with free(). */
-H5FAST_PRIVATE void *h5fast_allocate_aligned(size_t bytes, size_t alignment);
+void *h5fast_allocate_aligned(size_t bytes, size_t alignment);
 
 #endif

@@ -7,9 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/machine.h"
 #include "hdf5/driver.h"
 #include "hdf5/filters.h"
 #include "hdf5/versions.h"
+
+enum { TURN_NS = 500000 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local int depth;
@@ -53,9 +56,20 @@ void h5fast_unlock(void) {
   pthread_mutex_unlock(&mutex);
 }
 
+/* Whether this thread has kept another waiting for long. Handing over at once would cost every
+ * small read a context switch. */
+static bool has_had_its_turn(void) {
+  static unsigned timed_turn;
+  static int64_t deadline_ns;
+  int64_t now = h5fast_clock_ns();
+  if (timed_turn != turns || !deadline_ns) deadline_ns = now + TURN_NS;
+  timed_turn = turns;
+  return now > deadline_ns;
+}
+
 /* A mutex goes to whoever asks next, which would be us again, so wait for the other's turn. */
 void h5fast_share_lock(void) {
-  if (depth > 1 || !waiting) return;
+  if (depth > 1 || !waiting || !has_had_its_turn()) return;
   unsigned seen = turns;
   h5fast_unlock();
   while (waiting && turns == seen) sched_yield();

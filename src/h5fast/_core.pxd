@@ -75,7 +75,6 @@ cdef extern from "base/machine.h" nogil:
     int h5fast_default_threads()
     int64_t h5fast_default_max_bytes()
     void h5fast_ask_for_huge_pages(void *start, size_t bytes)
-    void *h5fast_allocate_aligned(size_t bytes, size_t alignment)
 
 
 cdef extern from "convert/convert.h" nogil:

@@ -8,21 +8,39 @@ cdef extern from *:
 
     /* NumPy frees and resizes an array through the handler that the array names. With ours, an
      * aligned array owns its data as any other does, and costs no second object. */
-    static void *aligned_malloc(void *context, size_t size) {
-      (void)context;
-      return h5fast_allocate_aligned(size, 64);
-    }
-    static void *aligned_calloc(void *context, size_t count, size_t size) {
-      (void)context;
-      return calloc(count, size);
-    }
-    static void *aligned_realloc(void *context, void *data, size_t size) {
-      (void)context;
-      return realloc(data, size);
+    typedef struct {
+      void *block;
+      size_t size;
+    } aligned_header;
+
+    /* Not posix_memalign, which misses malloc's quick lists and costs a small read a tenth. */
+    static void *allocate_data(size_t size, size_t align) {
+      char *block = malloc(sizeof(aligned_header) + align + size);
+      if (!block) return NULL;
+      if (size >= 2 * H5FAST_HUGE_PAGE_BYTES) h5fast_ask_for_huge_pages(block, size);
+      char *data = block + sizeof(aligned_header);
+      data += -(uintptr_t)data & (align - 1);
+      ((aligned_header *)data)[-1] = (aligned_header){block, size};
+      return data;
     }
     static void aligned_free(void *context, void *data, size_t size) {
       (void)context, (void)size;
-      free(data);
+      if (data) free(((aligned_header *)data)[-1].block);
+    }
+    static void *aligned_malloc(void *context, size_t size) {
+      (void)context;
+      return allocate_data(size, 64);
+    }
+    static void *aligned_calloc(void *context, size_t count, size_t size) {
+      void *data = aligned_malloc(context, count * size);
+      return data ? memset(data, 0, count * size) : NULL;
+    }
+    static void *aligned_realloc(void *context, void *data, size_t size) {
+      void *moved = aligned_malloc(context, size);
+      if (!moved || !data) return moved;
+      memcpy(moved, data, H5FAST_MIN(size, ((aligned_header *)data)[-1].size));
+      aligned_free(context, data, 0);
+      return moved;
     }
     static PyDataMem_Handler aligned_handler = {
         "h5fast", 1, {NULL, aligned_malloc, aligned_calloc, aligned_realloc, aligned_free}};
@@ -37,6 +55,8 @@ cdef extern from *:
     }
     """
     int getpagesize()
+    void *allocate_data(size_t size, size_t align)
+    void aligned_free(void *context, void *data, size_t size)
     object make_aligned_handler()
     void give_data_to_array(object array, object handler)
     cnp.ndarray PyArray_NewFromDescr(
@@ -67,13 +87,13 @@ cdef inline int64_t bytes_in(cnp.dtype dtype, int ndim, const cnp.npy_intp *shap
 
 cdef cnp.ndarray new_array(cnp.dtype dtype, int ndim, const cnp.npy_intp *shape, size_t align):
     cdef int64_t size = bytes_in(dtype, ndim, shape)
-    cdef void *data = core.h5fast_allocate_aligned(size, align) if size < INT64_MAX else NULL
+    cdef void *data = allocate_data(size, align) if size < INT64_MAX else NULL
     if data == NULL:
         raise MemoryError(f"cannot allocate {size} bytes for an array")
     try:
         array = array_on(data, dtype, ndim, shape, NULL, True, None)
     except BaseException:
-        free(data)
+        aligned_free(NULL, data, 0)
         raise
     give_data_to_array(array, ALIGNED_HANDLER)
     return array
