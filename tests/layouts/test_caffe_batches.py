@@ -64,7 +64,7 @@ class TestUpstreamValues:
     batch_size=st.integers(1, 25),
     world_size=st.integers(1, 4),
     shuffle=st.booleans(),
-    width=st.sampled_from([2, 1100]),
+    width=st.sampled_from([2, 2100]),
     dtype=st.sampled_from(["u2", ">f4"]),
     compression=st.sampled_from([None, "gzip"]),
 )
@@ -132,7 +132,7 @@ def test_batches_are_the_callers_to_change(tmp_path):
 
 
 @pytest.mark.parametrize("shuffle", [False, True])
-@pytest.mark.parametrize("width", [3, 1100])
+@pytest.mark.parametrize("width", [3, 2100])
 def test_next_into_takes_any_type_and_strides(tmp_path, shuffle, width):
     paths = write_rows(tmp_path, [5, 6], width)
     batches, twin = (caffe.Batches(paths, NAMES, 4, shuffle=shuffle) for _ in range(2))

@@ -1,5 +1,8 @@
 """Caffe's list of data files, as people save it."""
 
+import os
+import subprocess
+import sys
 import unicodedata
 
 import pytest
@@ -50,6 +53,14 @@ def stream(folder, text, count):
 )
 def test_spellings(folder, text, expected):
     assert stream(folder, text, 2 * len(expected)) == 2 * expected
+
+
+def test_accents_in_an_ascii_locale(folder):
+    (folder / "list.txt").write_bytes("café.h5".encode())
+    script = "from h5fast.layouts.caffe import *; print(next(Batches('lists/list.txt', 'id', 1)))"
+    ascii_locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    output = subprocess.check_output([sys.executable, "-c", script], env=os.environ | ascii_locale)
+    assert b"[3.]" in output
 
 
 def test_absolute_paths(folder):

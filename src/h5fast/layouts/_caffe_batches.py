@@ -180,7 +180,7 @@ class Batches:
                     datasets,
                     stack.pop_all(),
                     threads=threads,
-                    run=self._batch_size if in_order else 1,
+                    run=self._batch_size if in_order else self._world_size,
                     max_bytes=file.max_bytes,
                 )
         return self._file

@@ -14,10 +14,8 @@ from .._casting import source_dtype
 from .._engine import Node, Plan, Selection, allocate
 from .._shapes import shape_of
 
-# Compressed rows are read ahead, or every batch would decode whole chunks again. So are rows too
-# short to be worth a system call each.
 _MOST_HELD_BYTES = 512 << 20
-_WORTH_A_CALL_BYTES = 2 << 10
+_WORTH_A_CALL_BYTES = 4 << 10  # a system call costs about as much as copying this
 
 Rows = range | NDArray[np.int64]
 Arrays = dict[str, NDArray[Any]]
@@ -36,7 +34,7 @@ class DataFile:
         run: int,
         max_bytes: int,
     ) -> None:
-        """`run` is how many neighbouring rows a batch takes at a time."""
+        """`run` is how many rows we would have to read ahead to save one system call."""
         self.path = path
         self.close = stack.close
         self._datasets = datasets
@@ -44,13 +42,7 @@ class DataFile:
         self.length = next(iter(self._shapes.values()))[0]
         self._threads = threads
         self._budget = min(_MOST_HELD_BYTES, max_bytes // 4)
-        self._ahead = [
-            name
-            for name, dataset in datasets.items()
-            if dataset.filters
-            or dataset.slow_reason
-            or run * math.prod(self._shapes[name][1:]) * dataset.item_size < _WORTH_A_CALL_BYTES
-        ]
+        self._ahead = [name for name, node in datasets.items() if _is_better_ahead(node, run)]
         self._direct = [name for name in datasets if name not in self._ahead]
         self._held: Arrays = {}
         self._held_for: dict[str, np.dtype[Any]] = {}
@@ -108,6 +100,14 @@ class DataFile:
             selection = Selection(self._shapes[name], key)
             plan.add(self._datasets[name], selection, outs[name], None, True)
         plan.run(self._threads)
+
+
+def _is_better_ahead(dataset: Node, run: int) -> bool:
+    """Else each batch would decode whole chunks again, or make a system call for a few bytes."""
+    if dataset.filters or dataset.slow_reason:
+        return True
+    rows, *row_shape = dataset.chunks or shape_of(dataset)
+    return min(run, rows) * math.prod(row_shape) * dataset.item_size < _WORTH_A_CALL_BYTES
 
 
 def _holding_dtype(dataset: Node, target: np.dtype[Any]) -> np.dtype[Any]:

@@ -119,8 +119,18 @@ def _spellings(entry: str) -> Iterator[str]:
     yield unicodedata.normalize("NFD", entry)
 
 
+def _as_path(text: str) -> str:
+    """File names are UTF-8 as a rule, even where the locale says ASCII."""
+    try:
+        os.fsencode(text)
+    except UnicodeEncodeError:
+        return os.fsdecode(text.encode("utf-8", "surrogateescape"))
+    return text
+
+
 def _locate(entry: str, folder: str) -> str | None:
-    for spelling in dict.fromkeys(_spellings(entry)):
+    for text in dict.fromkeys(_spellings(entry)):
+        spelling = _as_path(text)
         for path in (spelling, os.path.join(folder, spelling)):
             if os.path.isfile(path):
                 return _absolute(path)
