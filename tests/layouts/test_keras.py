@@ -152,6 +152,14 @@ class TestKeras3:
     def test_dtype_converts_only_floats(self, path):
         weights = keras.read_weights(path, dtype="f2")["encoder/custom"]
         assert [array.dtype for array in weights] == ["f2", "i1", "f2"]
+        with pytest.raises(h5fast.DTypeError, match="float32 as int8"):
+            keras.read_weights(path, dtype="i1")
+
+    @pytest.mark.parametrize("slash", ["/", "\\"])
+    def test_keras_2_13(self, tmp_path, slash):
+        key = f"_layer_checkpoint_dependencies{slash}dense"
+        path = write(tmp_path / "x.h5", {f"{key}/vars/0": BIAS, f"metrics{slash}mean/vars/0": 0.5})
+        same(keras.read_weights(path), {key: [BIAS]})
 
     def test_marked_bfloat16(self, tmp_path):
         path = write(tmp_path / "x.h5", {"vars/0": BFLOAT16_BIAS, "vars/1": BIAS.astype("f2")})

@@ -87,7 +87,7 @@ def test_a_later_change_of_directory_does_not_matter(folder, monkeypatch):
         ("a.h5 gone.h5", "gone.h5"),
         ("my data/gone.h5", "my data/gone.h5"),
         ("gone/a.h5", "gone/a.h5"),
-        ("./gone.h5 ./gone/a.h5", "./gone.h5 ./gone/a.h5"),
+        ("./gone.h5 gone/a.h5", "./gone.h5 gone/a.h5"),
     ],
 )
 def test_a_missing_file_is_named_with_its_line(folder, line, named):

@@ -139,6 +139,7 @@ def _locate(entry: str, folder: str) -> str | None:
 
 def _beside_list(line: str, folder: str) -> str | None:
     """MyCaffe cuts a line that starts with a dot to its base name, in the list's directory."""
-    if not line.startswith(".") or re.search(r"\s\.{1,2}[\\/]", line):
+    holds_several = re.search(r"\.\w+\s", line)
+    if not line.startswith(".") or holds_several:
         return None
     return _locate(os.path.join(folder, re.split(r"[\\/]", line)[-1]), folder)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .._casting import as_dtype, as_stored, source_dtype, stored_for
+from .._casting import as_dtype, as_stored, check_cast, source_dtype, stored_for
 from .._engine import FileHandle, Node, Plan, allocate_whole, number_kind, wrap
 from .._errors import DTypeError, Error, FormatError, NotFoundError, ShapeError, printable
 from .._model import LoadReport, fill_targets
@@ -108,8 +108,8 @@ def load_weights(
                 faults.append(
                     ShapeError(
                         f"{where}: layer '{printable(name)}' has {len(datasets)} weights, of "
-                        f"shapes {[dataset.shape for dataset in datasets]}, but was given "
-                        f"{len(outs)} targets"
+                        f"shapes {[dataset.shape for dataset in datasets]}, but its list of "
+                        f"targets has {len(outs)}"
                     )
                 )
         fill_targets(pairs, report, faults=faults, stored=stored, threads=model.threads)
@@ -170,7 +170,10 @@ def _result_dtype(dataset: Node, wanted: np.dtype[Any] | None, stored: Any) -> n
             f"{dataset.where}: it holds opaque 2-byte items, which is how Keras writes bfloat16; "
             'if that is what they are, pass stored="bfloat16"'
         )
-    return wanted if kind == "f" and wanted is not None else own
+    if kind != "f" or wanted is None:
+        return own
+    check_cast(dataset, own, wanted, "same_kind")
+    return wanted
 
 
 def _name_faults(
