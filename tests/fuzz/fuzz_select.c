@@ -123,9 +123,9 @@ static void write_file(choices *input, dataset *data, const char *path) {
   REQUIRE(H5Fclose(file) >= 0);
 }
 
-static void choose_indices(choices *input, int64_t length, h5fast_axis *axis, selection *wanted) {
-  *axis = (h5fast_axis){
-      .step = 1, .count = choose(input, MOST_INDICES + 1), .indices = wanted->indices};
+static void choose_indices(choices *input, int64_t length, int64_t most, h5fast_axis *axis,
+                           selection *wanted) {
+  *axis = (h5fast_axis){.step = 1, .count = choose(input, most + 1), .indices = wanted->indices};
   for (int64_t i = 0; i < axis->count; i++) {
     const bool follows = i > 0 && choose(input, 2) == 0;
     wanted->indices[i] = follows ? (wanted->indices[i - 1] + 1) % length : choose(input, length);
@@ -218,7 +218,13 @@ static void choose_request(choices *input, const dataset *data, selection *wante
   bool empty = false;
   for (int axis = 0; axis < wanted->axis_count; axis++) {
     const int64_t length = request->flat ? data->elements : (int64_t)data->shape[axis];
-    (axis == indexed ? choose_indices : choose_slice)(input, length, &wanted->axes[axis], wanted);
+    if (axis == indexed) {
+      /* Repeats must not make the result much larger than a large dataset. */
+      const int64_t most = 2 * LARGE_ELEMENTS / (data->elements / length);
+      choose_indices(input, length, H5FAST_MIN(most, MOST_INDICES), &wanted->axes[axis], wanted);
+    } else {
+      choose_slice(input, length, &wanted->axes[axis], wanted);
+    }
     empty |= wanted->axes[axis].count == 0;
   }
   /* Whether an empty selection can be out of range is left open. */
@@ -279,7 +285,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
                : h5fast_file_open_path(path, &options, &file, &error)) == H5FAST_OK);
   REQUIRE(h5fast_object_find(file, NULL, "x", &object, &error) == H5FAST_OK);
   /* Later reads meet the chunks that earlier ones cached. */
-  for (int turn = 0; turn < 3; turn++) read_and_compare(&input, &data, object);
+  int turns = data.elements > SMALL_ELEMENTS ? 2 : 8;
+  do {
+    read_and_compare(&input, &data, object);
+  } while (input.size && --turns);
   h5fast_object_release(object);
   h5fast_file_close(file);
   h5fast_file_release(file);

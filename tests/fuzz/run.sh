@@ -19,7 +19,7 @@ cd "$build"
 for name; do
   cmake --build . --parallel 2 --target "fuzz_$name" >"$name.log" 2>&1 || { cat "$name.log"; exit 1; }
   if ! "./fuzz_$name" "corpus/$name" -max_total_time="$seconds" -timeout=60 -max_len=8192 \
-    >"$name.log" 2>&1; then
+    -entropic_scale_per_exec_time=1 >"$name.log" 2>&1; then
     tail -n 60 "$name.log"
     exit 1
   fi
