@@ -5,11 +5,17 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 # For builds that only have to show that they work: they finish several times sooner.
-UNOPTIMISED = {"CMAKE_ARGS": "-DCMAKE_C_FLAGS_RELEASE=-DNDEBUG -DH5FAST_CYTHON_CFLAGS=-O0"}
+UNOPTIMISED = {
+    "CMAKE_ARGS": "-DCMAKE_C_FLAGS_RELEASE=-DNDEBUG -DH5FAST_CYTHON_CFLAGS=-O0",
+    # These let ccache, if it is in use, match sources that pip unpacked into different folders.
+    "SKBUILD_BUILD_DIR": "build",
+    "CCACHE_BASEDIR": tempfile.gettempdir(),
+}
 
 _HIDDEN = ("PYTHONPATH", "LD_LIBRARY_PATH", "HDF5_PLUGIN_PATH")
 _LOAD = """
