@@ -16,6 +16,7 @@ typedef struct {
 
 typedef struct {
   h5fast_verdict verdict;
+  h5fast_survey survey; /* in the entry that belongs to no mapping */
   uint64_t key[3];
   /* Not the inode: one file, reached through two folders, has two sets of neighbours. */
   const char *holder;
@@ -71,22 +72,33 @@ const char *h5fast_guest_find(h5fast_file *host, const char *name, h5fast_stamp 
   return known->path;
 }
 
-h5fast_verdict *h5fast_verdict_of(h5fast_file *host, const h5fast_object *dataset, size_t mapping,
-                                  int64_t block) {
+static entry *entry_of(h5fast_file *host, const h5fast_object *dataset, size_t mapping,
+                       int64_t block) {
   struct h5fast_guests *guests = guests_of(host);
   if (!guests) return NULL;
   entry wanted = {.key = {dataset->address, mapping, (uint64_t)block},
                   .holder = dataset->file == host ? "" : dataset->file->alias};
   entry **known = tfind(&wanted, &guests->verdicts, compare_entries);
-  if (known) return &(*known)->verdict;
+  if (known) return *known;
 
   entry *added = malloc(sizeof *added + strlen(wanted.holder) + 1);
   if (!added) return NULL;
   *added = wanted;
   added->holder = strcpy((char *)(added + 1), wanted.holder);
-  if (tsearch(added, &guests->verdicts, compare_entries)) return &added->verdict;
+  if (tsearch(added, &guests->verdicts, compare_entries)) return added;
   free(added);
   return NULL;
+}
+
+h5fast_verdict *h5fast_verdict_of(h5fast_file *host, const h5fast_object *dataset, size_t mapping,
+                                  int64_t block) {
+  entry *known = entry_of(host, dataset, mapping, block);
+  return known ? &known->verdict : NULL;
+}
+
+h5fast_survey *h5fast_survey_of(h5fast_file *host, const h5fast_object *dataset) {
+  entry *known = entry_of(host, dataset, SIZE_MAX, 0);
+  return known ? &known->survey : NULL;
 }
 
 bool h5fast_verdict_is_current(const h5fast_verdict *verdict) {
@@ -105,6 +117,7 @@ void h5fast_guests_free(h5fast_file *host) {
     entry *known = *(entry **)guests->verdicts;
     tdelete(known, &guests->verdicts, compare_entries);
     free(known->verdict.path);
+    free(known->survey.reaches);
     free(known);
   }
   free(guests);

@@ -24,10 +24,11 @@ h5fast_status h5fast_guest_admit(h5fast_file *host, const char *name, const h5fa
 /* What is known of one source of one virtual dataset. */
 typedef struct {
   bool found;
-  bool sound;     /* all of it has passed, so no read need vet it again */
-  int64_t spent;  /* bytes vetted piecemeal so far */
-  int64_t length; /* of a numbered series of sources; kept with its first */
-  char *path;     /* of its file, unless that is the virtual dataset's own */
+  bool sound;                    /* all of it has passed, so no read need vet it again */
+  int64_t spent;                 /* bytes vetted piecemeal so far */
+  int64_t length;                /* of a numbered series of sources; kept with its first */
+  int64_t weight, held_in_round; /* see h5fast_survey; the round is counted from 1 */
+  char *path;                    /* of its file, unless that is the virtual dataset's own */
   h5fast_stamp stamp;
 } h5fast_verdict;
 
@@ -36,5 +37,24 @@ h5fast_verdict *h5fast_verdict_of(h5fast_file *host, const h5fast_object *datase
                                   int64_t block);
 /* Whether the source's path still holds the bytes that were vetted. */
 bool h5fast_verdict_is_current(const h5fast_verdict *verdict);
+
+enum { H5FAST_REACH_AXES = 4 };
+
+/* The box around a mapping, on its first `axes` axes. */
+typedef struct {
+  int axes;
+  uint64_t first[H5FAST_REACH_AXES], last[H5FAST_REACH_AXES];
+} h5fast_reach;
+
+/* What is known of one virtual dataset. */
+typedef struct {
+  size_t count;
+  h5fast_reach *reaches; /* one for each mapping */
+  int64_t round;         /* how often we have closed it to make libhdf5 let go of its sources */
+  int64_t held;          /* the weight of the sources touched since */
+} h5fast_survey;
+
+/* As h5fast_verdict_of. */
+h5fast_survey *h5fast_survey_of(h5fast_file *host, const h5fast_object *dataset);
 
 #endif

@@ -1,41 +1,38 @@
 /* libhdf5 reads a virtual dataset's sources itself, and gives fill values for any that it cannot
  * open. So we first take the same way to each source that a read touches, through our own guards.
  */
-#include <hdf5.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "hdf5/describe.h"
 #include "hdf5/guests.h"
 #include "hdf5/library.h"
+#include "hdf5/spaces.h"
 
 enum {
   MAX_NESTING = 16,
   REOPEN_COST = 1 << 20, /* opening a source takes about as long as vetting this many bytes */
+  /* About what libhdf5 keeps for each source until the virtual dataset is closed. */
+  OPEN_FILE_BYTES = 512 << 10,
+  CHUNK_CACHE_BYTES = 8 << 20,
+  MOST_HELD_BYTES = 128 << 20,
 };
 
 /* The virtual datasets being vetted, innermost first. The lock guards it. */
 typedef struct visit {
   const struct visit *outer;
   h5fast_object *dataset;
+  h5fast_survey *survey; /* of the outermost, which is the one being read */
 } visit;
 static const visit *visiting;
-
-typedef struct {
-  hsize_t first[H5S_MAX_RANK], last[H5S_MAX_RANK];
-} box;
-
-typedef struct {
-  int rank, axis; /* the unlimited one, or -1 if there is none and the rest is not set */
-  hsize_t start[H5S_MAX_RANK], stride[H5S_MAX_RANK], count[H5S_MAX_RANK], block[H5S_MAX_RANK];
-} slab;
 
 typedef struct {
   h5fast_object *dataset;
   hid_t list;
   size_t index;
   hid_t space; /* where it lands in the virtual dataset */
-  slab slab;
+  h5fast_slab slab;
   char *file_pattern, *name_pattern;
   bool numbered; /* one source for each block along the unlimited axis */
 } mapping;
@@ -59,75 +56,6 @@ static h5fast_status fail(const h5fast_object *dataset, h5fast_status status, co
 
 static h5fast_status fail_in_library(const h5fast_object *dataset, h5fast_error *error) {
   return h5fast_hdf5_fail(error, dataset->file->name, dataset->name, "read its virtual mappings");
-}
-
-static void close_space(hid_t space) {
-  if (space >= 0) H5Sclose(space);
-}
-
-/* Selections */
-
-static void read_slab(hid_t space, slab *out) {
-  out->axis = -1;
-  out->rank = H5Sget_simple_extent_ndims(space);
-  if (H5Sget_select_type(space) != H5S_SEL_HYPERSLABS || H5Sis_regular_hyperslab(space) <= 0 ||
-      H5Sget_regular_hyperslab(space, out->start, out->stride, out->count, out->block) < 0) {
-    return;
-  }
-  for (int axis = 0; axis < out->rank; axis++) {
-    if (out->count[axis] == H5S_UNLIMITED || out->block[axis] == H5S_UNLIMITED) out->axis = axis;
-  }
-  if (out->axis >= 0 && out->block[out->axis] == H5S_UNLIMITED) { /* blocks of one, with no gaps */
-    out->block[out->axis] = out->stride[out->axis] = 1;
-  }
-  if (out->axis >= 0 && (!out->block[out->axis] || !out->stride[out->axis])) out->axis = -1;
-}
-
-/* How many selected positions along the unlimited axis lie before `end`. */
-static hsize_t positions_before(const slab *shape, hsize_t end) {
-  int axis = shape->axis;
-  if (end <= shape->start[axis]) return 0;
-  hsize_t span = end - shape->start[axis];
-  return span / shape->stride[axis] * shape->block[axis] +
-         H5FAST_MIN(span % shape->stride[axis], shape->block[axis]);
-}
-
-/* A copy of `space` that selects only the first `positions` along the unlimited axis, counting
- * from the block `first_block`. */
-static hid_t cut_unlimited(hid_t space, slab shape, hsize_t first_block, hsize_t positions) {
-  int axis = shape.axis;
-  hsize_t whole = positions / shape.block[axis], rest = positions % shape.block[axis];
-  hid_t cut = H5Scopy(space);
-  shape.start[axis] += first_block * shape.stride[axis];
-  shape.count[axis] = whole;
-  herr_t result =
-      H5Sselect_hyperslab(cut, H5S_SELECT_SET, shape.start, shape.stride, shape.count, shape.block);
-  if (result >= 0 && rest) {
-    shape.start[axis] += whole * shape.stride[axis];
-    shape.count[axis] = 1;
-    shape.block[axis] = rest;
-    result = H5Sselect_hyperslab(cut, H5S_SELECT_OR, shape.start, shape.stride, shape.count,
-                                 shape.block);
-  }
-  if (result >= 0) return cut;
-  close_space(cut);
-  return H5I_INVALID_HID;
-}
-
-/* The box around what `wanted`, carried from `part` to `source_part`, takes from the source. */
-static bool project(hid_t part, hid_t source_part, const box *wanted, box *taken) {
-  int rank = H5Sget_simple_extent_ndims(part);
-  hsize_t count[H5S_MAX_RANK];
-  for (int axis = 0; axis < rank; axis++)
-    count[axis] = wanted->last[axis] - wanted->first[axis] + 1;
-  hid_t window = H5Scopy(part), image = H5I_INVALID_HID;
-  if (H5Sselect_hyperslab(window, H5S_SELECT_SET, wanted->first, NULL, count, NULL) >= 0) {
-    image = H5Sselect_project_intersection(part, source_part, window);
-  }
-  bool done = image >= 0 && H5Sget_select_bounds(image, taken->first, taken->last) >= 0;
-  close_space(image);
-  close_space(window);
-  return done;
 }
 
 /* Mappings */
@@ -173,7 +101,7 @@ static h5fast_status read_mapping(mapping *map, h5fast_error *error) {
   }
   H5FAST_TRY(read_pattern(map, H5Pget_virtual_filename, &map->file_pattern, error));
   H5FAST_TRY(read_pattern(map, H5Pget_virtual_dsetname, &map->name_pattern, error));
-  read_slab(map->space, &map->slab);
+  h5fast_slab_read(map->space, &map->slab);
   map->numbered =
       map->slab.axis >= 0 && (has_number(map->file_pattern) || has_number(map->name_pattern));
   return H5FAST_OK;
@@ -239,6 +167,12 @@ static h5fast_status open_source(const mapping *map, int64_t block, h5fast_verdi
     return fail(map->dataset, H5FAST_E_MEMORY, "out of memory", error);
   }
   verdict->stamp = file->source.stamp;
+  verdict->weight = OPEN_FILE_BYTES;
+  if ((*source)->storage == H5FAST_STORAGE_CHUNKED) {
+    int64_t bytes =
+        h5fast_size_of_shape((*source)->rank, (*source)->shape, (int64_t)(*source)->type.size);
+    verdict->weight += H5FAST_MIN(bytes, CHUNK_CACHE_BYTES);
+  }
   verdict->found = true;
   return H5FAST_OK;
 }
@@ -247,8 +181,8 @@ static h5fast_status open_source(const mapping *map, int64_t block, h5fast_verdi
 static hid_t select_in_source(const mapping *map, hid_t part, const h5fast_object *source) {
   hid_t space = H5Pget_virtual_srcspace(map->list, map->index);
   if (space < 0) return space;
-  slab shape;
-  read_slab(space, &shape);
+  h5fast_slab shape;
+  h5fast_slab_read(space, &shape);
   hid_t selected = space;
   if (H5Sget_select_type(space) == H5S_SEL_ALL) { /* the file does not record its extent */
     selected = H5Screate_simple(source->rank, (const hsize_t *)source->shape, NULL);
@@ -259,28 +193,28 @@ static hid_t select_in_source(const mapping *map, hid_t part, const h5fast_objec
       across = h5fast_size_multiply(across, (int64_t)(shape.count[axis] * shape.block[axis]));
     }
     hsize_t positions = (hsize_t)(H5Sget_select_npoints(part) / H5FAST_MAX(across, 1));
-    selected = cut_unlimited(space, shape, 0, positions);
+    selected = h5fast_slab_cut(space, shape, 0, positions);
   }
-  if (selected != space) close_space(space);
+  if (selected != space) h5fast_space_close(space);
   return selected;
 }
 
 /* Finds the box that a read takes from the source, and whether the whole mapping lies inside it.
  * libhdf5 checks neither, and would read the bytes that follow a source that is too small. */
-static h5fast_status measure(const mapping *map, hid_t part, const box *wanted,
+static h5fast_status measure(const mapping *map, hid_t part, const h5fast_bounds *wanted,
                              const h5fast_object *source, int64_t *start, int64_t *count,
                              bool *fits, h5fast_error *error) {
   bool grows = map->slab.axis >= 0 && !map->numbered;
   hid_t selected = source->rank < 0 ? H5I_INVALID_HID : select_in_source(map, part, source);
-  box all, taken;
+  h5fast_bounds all, taken;
   bool matches = selected >= 0 && H5Sget_simple_extent_ndims(selected) == source->rank &&
                  H5Sget_select_npoints(selected) == H5Sget_select_npoints(part) &&
                  (source->rank == 0 || H5Sget_select_bounds(selected, all.first, all.last) >= 0);
   if (matches && source->rank > 0 &&
-      (map->dataset->rank == 0 || !project(part, selected, wanted, &taken))) {
+      (map->dataset->rank == 0 || !h5fast_space_project(part, selected, wanted, &taken))) {
     taken = all;
   }
-  close_space(selected);
+  h5fast_space_close(selected);
   *fits = true;
   for (int axis = 0; matches && axis < source->rank; axis++) {
     hsize_t length = (hsize_t)source->shape[axis];
@@ -301,7 +235,7 @@ static h5fast_status measure(const mapping *map, hid_t part, const box *wanted,
 
 /* A small read vets only what it takes. Once such reads have cost as much as vetting the whole
  * source would, that is done, and they cost nothing more. */
-static h5fast_status vet_source(const mapping *map, hid_t part, const box *wanted,
+static h5fast_status vet_source(const mapping *map, hid_t part, const h5fast_bounds *wanted,
                                 h5fast_object *source, h5fast_verdict *verdict,
                                 h5fast_error *error) {
   static const int64_t origin[H5S_MAX_RANK];
@@ -324,8 +258,16 @@ static h5fast_status vet_source(const mapping *map, hid_t part, const box *wante
                                   : h5fast_object_admit_read(source, start, count, error);
 }
 
-static h5fast_status admit_part(const mapping *map, int64_t block, hid_t part, const box *wanted,
-                                h5fast_error *error) {
+/* An unlimited mapping is not counted: to reopen its dataset, libhdf5 opens every source. */
+static void count_as_held(const mapping *map, h5fast_verdict *verdict) {
+  h5fast_survey *survey = visiting->survey;
+  if (map->slab.axis >= 0 || verdict->held_in_round == survey->round + 1) return;
+  verdict->held_in_round = survey->round + 1;
+  survey->held += verdict->weight;
+}
+
+static h5fast_status admit_part(const mapping *map, int64_t block, hid_t part,
+                                const h5fast_bounds *wanted, h5fast_error *error) {
   htri_t touched = part < 0 ? -1
                    : map->dataset->rank == 0
                        ? H5Sget_select_npoints(part) > 0
@@ -340,13 +282,17 @@ static h5fast_status admit_part(const mapping *map, int64_t block, hid_t part, c
                        "its virtual source '%.160s' has changed or gone; open the file again",
                        verdict->path);
   }
-  if (verdict->sound) return H5FAST_OK;
+  if (verdict->sound) {
+    count_as_held(map, verdict);
+    return H5FAST_OK;
+  }
 
   /* libhdf5 ends a series at its first gap, so the source that is missing may be an earlier one. */
   bool past_series = map->numbered && block >= series->length, exists;
   if (past_series) H5FAST_TRY(get_verdict(map, block = series->length, &verdict, error));
   h5fast_object *source;
   H5FAST_TRY(open_source(map, block, verdict, &source, &exists, error));
+  count_as_held(map, verdict);
   h5fast_status status =
       past_series ? fail(map->dataset, H5FAST_E_CHANGED,
                          "has gained virtual sources since it was opened; open it again", error)
@@ -355,25 +301,26 @@ static h5fast_status admit_part(const mapping *map, int64_t block, hid_t part, c
   return status;
 }
 
-static h5fast_status admit_mapping(const mapping *map, const box *wanted, h5fast_error *error) {
+static h5fast_status admit_mapping(const mapping *map, const h5fast_bounds *wanted,
+                                   h5fast_error *error) {
   if (map->slab.rank != map->dataset->rank) {
     return fail(map->dataset, H5FAST_E_FORMAT, "has a damaged virtual mapping", error);
   }
   int axis = map->slab.axis;
   if (axis < 0) return admit_part(map, 0, map->space, wanted, error);
 
-  hsize_t end = positions_before(&map->slab, wanted->last[axis] + 1);
+  hsize_t end = h5fast_slab_positions_before(&map->slab, wanted->last[axis] + 1);
   hsize_t width = map->numbered ? map->slab.block[axis] : end;
   if (end == 0) return H5FAST_OK;
   h5fast_status status = H5FAST_OK;
-  for (hsize_t block = positions_before(&map->slab, wanted->first[axis]) / width;
+  for (hsize_t block = h5fast_slab_positions_before(&map->slab, wanted->first[axis]) / width;
        status == H5FAST_OK && block <= (end - 1) / width; block++) {
-    hid_t part = cut_unlimited(map->space, map->slab, block, width);
+    hid_t part = h5fast_slab_cut(map->space, map->slab, block, width);
     status = admit_part(map, (int64_t)block, part, wanted, error);
     bool idle = status == H5FAST_OK && map->numbered && block > 0 &&
-                positions_before(&map->slab, wanted->first[axis]) < block * width &&
+                h5fast_slab_positions_before(&map->slab, wanted->first[axis]) < block * width &&
                 H5Sselect_intersect_block(part, wanted->first, wanted->last) == 0;
-    close_space(part);
+    h5fast_space_close(part);
     if (idle) break; /* it misses on another axis, and so will every later block */
   }
   return status;
@@ -381,8 +328,7 @@ static h5fast_status admit_mapping(const mapping *map, const box *wanted, h5fast
 
 /* The sources of an unlimited mapping decide the dataset's shape, so libhdf5 must reach them all.
  */
-static h5fast_status prepare_mapping(const mapping *map, const box *unused, h5fast_error *error) {
-  (void)unused;
+static h5fast_status prepare_mapping(const mapping *map, h5fast_error *error) {
   if (map->slab.axis < 0) return H5FAST_OK;
   h5fast_verdict *series, *verdict;
   H5FAST_TRY(get_verdict(map, 0, &series, error));
@@ -414,10 +360,7 @@ static h5fast_status prepare_mapping(const mapping *map, const box *unused, h5fa
   return status;
 }
 
-typedef h5fast_status mapping_action(const mapping *, const box *, h5fast_error *);
-
-static h5fast_status for_each_mapping(h5fast_object *dataset, hid_t list, mapping_action *action,
-                                      const box *wanted, h5fast_error *error) {
+static h5fast_status check_nesting(const h5fast_object *dataset, h5fast_error *error) {
   int depth = 0;
   for (const visit *step = visiting; step; step = step->outer) {
     if (same_object(step->dataset, dataset)) {
@@ -428,17 +371,73 @@ static h5fast_status for_each_mapping(h5fast_object *dataset, hid_t list, mappin
                          "virtual datasets are nested more than %d deep", MAX_NESTING);
     }
   }
+  return H5FAST_OK;
+}
+
+/* Asking libhdf5 about a mapping takes microseconds, and a small read should pay only for those
+ * that it touches. One without bounds, such as an unlimited one, is always asked about. */
+static h5fast_status make_survey(h5fast_object *dataset, hid_t list, h5fast_survey *survey,
+                                 h5fast_error *error) {
   size_t count;
   if (H5Pget_virtual_count(list, &count) < 0) return fail_in_library(dataset, error);
+  h5fast_reach *reaches = calloc(count + 1, sizeof *reaches);
+  if (!reaches) return fail(dataset, H5FAST_E_MEMORY, "out of memory", error);
+  for (size_t index = 0; index < count; index++) {
+    hid_t space = H5Pget_virtual_vspace(list, index);
+    h5fast_slab shape;
+    h5fast_bounds bounds;
+    h5fast_reach *reach = &reaches[index];
+    h5fast_slab_read(space, &shape);
+    if (shape.axis < 0 && H5Sget_select_bounds(space, bounds.first, bounds.last) >= 0) {
+      reach->axes = H5FAST_MIN(shape.rank, H5FAST_REACH_AXES);
+    }
+    for (int axis = 0; axis < reach->axes; axis++) {
+      reach->first[axis] = bounds.first[axis];
+      reach->last[axis] = bounds.last[axis];
+    }
+    h5fast_space_close(space);
+  }
+  survey->count = count;
+  survey->reaches = reaches;
+  return H5FAST_OK;
+}
 
-  visit here = {visiting, dataset};
+/* Without `wanted`, whether it may be unlimited. */
+static bool may_matter(const h5fast_reach *reach, const h5fast_bounds *wanted) {
+  if (!wanted) return reach->axes <= 0;
+  for (int axis = 0; axis < reach->axes; axis++) {
+    if (reach->last[axis] < wanted->first[axis] || reach->first[axis] > wanted->last[axis]) {
+      return false;
+    }
+  }
+  return true;
+}
+
+/* Admits a read of `wanted`, or with NULL prepares the dataset. */
+static h5fast_status visit_mappings(h5fast_object *dataset, hid_t list, const h5fast_bounds *wanted,
+                                    h5fast_error *error) {
+  H5FAST_TRY(check_nesting(dataset, error));
+  h5fast_survey *survey =
+      h5fast_survey_of(visiting ? h5fast_virtual_host() : dataset->file, dataset);
+  if (!survey) return fail(dataset, H5FAST_E_MEMORY, "out of memory", error);
+  if (!survey->reaches) H5FAST_TRY(make_survey(dataset, list, survey, error));
+  if (wanted && survey->held > MOST_HELD_BYTES) {
+    h5fast_object_drop_id(dataset);
+    survey->held = 0;
+    survey->round++;
+  }
+
+  visit here = {visiting, dataset, visiting ? visiting->survey : survey};
   visiting = &here;
   h5fast_status status = H5FAST_OK;
-  for (size_t index = 0; status == H5FAST_OK && index < count; index++) {
+  for (size_t index = 0; status == H5FAST_OK && index < survey->count; index++) {
+    if (!may_matter(&survey->reaches[index], wanted)) continue;
     mapping map = {.dataset = dataset, .list = list, .index = index};
     status = read_mapping(&map, error);
-    if (status == H5FAST_OK) status = action(&map, wanted, error);
-    close_space(map.space);
+    if (status == H5FAST_OK) {
+      status = wanted ? admit_mapping(&map, wanted, error) : prepare_mapping(&map, error);
+    }
+    h5fast_space_close(map.space);
     free(map.file_pattern);
     free(map.name_pattern);
   }
@@ -448,17 +447,17 @@ static h5fast_status for_each_mapping(h5fast_object *dataset, hid_t list, mappin
 
 h5fast_status h5fast_virtual_prepare(h5fast_object *dataset, int64_t creation_list,
                                      h5fast_error *error) {
-  return for_each_mapping(dataset, creation_list, prepare_mapping, NULL, error);
+  return visit_mappings(dataset, creation_list, NULL, error);
 }
 
 h5fast_status h5fast_virtual_admit(h5fast_object *dataset, int64_t creation_list,
                                    const int64_t *start, const int64_t *count,
                                    h5fast_error *error) {
-  box wanted;
+  h5fast_bounds wanted = {0};
   for (int axis = 0; axis < dataset->rank; axis++) {
     if (count[axis] == 0) return H5FAST_OK;
     wanted.first[axis] = (hsize_t)start[axis];
     wanted.last[axis] = (hsize_t)(start[axis] + count[axis] - 1);
   }
-  return for_each_mapping(dataset, creation_list, admit_mapping, &wanted, error);
+  return visit_mappings(dataset, creation_list, &wanted, error);
 }

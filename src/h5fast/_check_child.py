@@ -89,6 +89,9 @@ def _confine(timeout: float, settings: dict[str, Any]) -> None:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
     signal.alarm(min(math.ceil(timeout) + 1, 2**31 - 1))
     _lower_limit(resource.RLIMIT_CORE, 0)
+    with contextlib.suppress(ValueError, OSError):  # every linked file stays open until it is read
+        _, most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
 
     machine = _engine.configuration()
     threads = settings["threads"] or machine["threads"]
@@ -150,7 +153,7 @@ def _follow(
     file: _engine.FileHandle, group: _engine.Node, link: _engine.Link
 ) -> tuple[_engine.FileHandle, _engine.Node | None]:
     if link.kind == "external":
-        return file.find(group, link.name, False)
+        return file.find(group, link.name)
     return file, file.follow(group, link)  # a dangling soft link is legal, and load skips it
 
 

@@ -134,6 +134,8 @@ def test_other_files_are_checked_or_refused(path, watch_opens):
     assert not was_opened()
     (problem,) = h5fast.check(path.with_name("front.h5"), **PATIENT).problems
     assert "f.h5: /b/third" in problem
+    path.unlink()
+    assert "'f.h5', which is missing" in str(h5fast.check(path.with_name("front.h5"), **PATIENT))
 
 
 def test_a_file_that_declares_too_much(path):

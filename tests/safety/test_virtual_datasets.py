@@ -239,3 +239,23 @@ def test_sources_are_vetted_once_and_only_when_touched(tmp_path, watch_opens):
         data[:20]
         assert read_calls() - calls < 2 * 20
     assert not was_opened()
+
+
+@pytest.mark.slow
+def test_memory_levels_off_over_many_compressed_sources(tmp_path):
+    count, length = 200, 4 << 20
+    write_source(tmp_path / "0.h5", np.ones(length, "u1"), chunks=(length,), compression=1)
+    layout = h5py.VirtualLayout((count, length), "u1")
+    for row in range(count):
+        os.link(tmp_path / "0.h5", tmp_path / f"row{row}.h5")
+        layout[row] = h5py.VirtualSource(f"row{row}.h5", "x", (length,))
+    with h5py.File(tmp_path / "f.h5", "w") as file:
+        file.create_virtual_dataset("x", layout)
+    code = """
+        import sys, h5fast
+        from support.isolation import peak_bytes
+        data = h5fast.File(sys.argv[1])["x"]
+        assert all(data[row, 7] == 1 for row in range(len(data)))
+        print(peak_bytes())
+    """
+    assert int(run_python(code, tmp_path / "f.h5")) < count * length / 2
