@@ -23,6 +23,7 @@ static atomic_uint turns;
 static H5E_auto2_t host_printer;
 static void *host_printer_data;
 static char *plugin_folder;
+static bool exit_is_quiet = H5_VERSION_GE(1, 14, 0);
 
 static void acquire(void) {
   if (pthread_mutex_trylock(&mutex) == 0) return;
@@ -32,9 +33,18 @@ static void acquire(void) {
   turns++;
 }
 
+/* libhdf5 1.10 loses an object header that it fails to read, and its exit handler then complains if
+ * there is an error printer. This one is registered later, so it runs first. */
+static void silence_exit_handler(void) {
+  if (!h5fast_try_lock()) return;
+  host_printer = NULL;
+  h5fast_unlock();
+}
+
 static void silence_libhdf5(void) {
   if (H5Eget_auto2(H5E_DEFAULT, &host_printer, &host_printer_data) < 0) host_printer = NULL;
   if (host_printer) H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
+  if (!exit_is_quiet) exit_is_quiet = atexit(silence_exit_handler) == 0;
   h5fast_driver_take_failure(NULL);
 }
 
@@ -172,6 +182,7 @@ void h5fast_hdf5_skip_exit_handler(void) {
   /* It works only as the very first call, and h5fast_lock makes others. */
   acquire();
   H5dont_atexit();
+  exit_is_quiet = true;
   pthread_mutex_unlock(&mutex);
 }
 

@@ -3,7 +3,8 @@
  *
  * Each trial is a new process, so that no buffer kept from an earlier one hides an allocation. The
  * allocations are ours and the codecs'. libhdf5 and c-blosc do not survive the failure of theirs:
- * `test_faults survey` shows it, by failing those instead and counting how the trials end. */
+ * `test_faults survey` shows it, by failing those instead and counting how the trials end.
+ * Any other argument picks the scenarios whose titles contain it. */
 #include <fcntl.h>
 #include <libdeflate.h>
 #include <sys/stat.h>
@@ -358,6 +359,17 @@ __attribute__((visibility("default"))) const char *__tsan_default_options(void) 
   return "atexit_sleep_ms=0";
 }
 
+#if !H5_VERSION_GE(1, 14, 0)
+/* These lose a long object header if they fail to read its second part. */
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void) {
+  return "leak:libhdf5";
+}
+
+__attribute__((visibility("default"))) const char *__lsan_default_options(void) {
+  return "print_suppressions=0";
+}
+#endif
+
 int main(int argc, char **argv) {
   write_files();
   /* The first lookup makes the identifiers that the library keeps for good. */
@@ -371,17 +383,16 @@ int main(int argc, char **argv) {
     for (int i = 0; i < COUNT(scenarios); i++) survey(&scenarios[i], HDF5_ALLOCATION, "libhdf5");
     return 0;
   }
-  long all_threads = 0;
   for (const scenario *s = scenarios; s < scenarios + COUNT(scenarios); s++) {
+    if (argc > 1 && !strstr(s->title, argv[1])) continue;
     long allocations = fail_each(s, ALLOCATION, "allocation"), reads = fail_each(s, READ, "pread");
-    long threads = strstr(s->name, "large") ? fail_each(s, THREAD, "thread") : 0;
+    bool is_large = strstr(s->name, "large");
+    long threads = is_large ? fail_each(s, THREAD, "thread") : 0;
     printf("%-32s %3ld allocations, %3ld preads, %ld threads\n", s->title, allocations, reads,
            threads);
-    EXPECT(allocations > 0 && reads > 0);
-    all_threads += threads;
+    EXPECT(allocations > 0 && reads > 0 && (threads > 0 || !is_large));
   }
   fflush(stdout);
-  EXPECT(all_threads > 0);
   interrupted_and_short_reads_are_no_fault();
   return failures != 0;
 }
