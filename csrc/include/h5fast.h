@@ -21,10 +21,10 @@
  * untouched. A fault found on the way (I/O, memory, a damaged chunk, an integer that does not fit)
  * leaves its elements unspecified. h5fast never prints, aborts, or writes outside those elements.
  *
- * libhdf5 parses the metadata, and two of its limits are ours too: it can crash on a damaged file,
- * so run `h5fast check` on files from strangers, and it can crash or leak when one of its own
- * allocations fails. A build that shares the system's libhdf5 with other code in the process needs
- * that libhdf5 to be thread-safe.
+ * Limits that we inherit. libhdf5 parses the metadata and can crash on a damaged file, so run
+ * `h5fast check` on files from strangers. It and c-blosc can crash or leak when one of their own
+ * allocations fails. A build that shares the system's libhdf5 with other threads of the process
+ * needs that libhdf5 to be thread-safe.
  *
  * Options. An options pointer may be NULL. Otherwise set `size` and the fields that you need, and
  * leave the rest zero, which is always the default:
