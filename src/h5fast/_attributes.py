@@ -14,7 +14,7 @@ from ._api.mappings import ReadOnlyMapping
 from ._api.names import decode_name, encode_name, escape_name
 from ._api.refusals import ClosedLookupError, writer
 from ._engine import check_limit
-from ._errors import NotFoundError, printable
+from ._errors import NotFoundError
 from ._general.items import detached, item_type, own_dtype
 from ._general.reading import bytes_needed
 
@@ -95,7 +95,7 @@ class AttributeManager(ReadOnlyMapping):
         return NotFoundError(f"{self._where}: no attribute {name!r}{advice}")
 
     def _read(self, attribute: _hdf5.Attribute, name: str | bytes) -> Any:
-        item = item_type(attribute.type, f"{self._where}: attribute {printable(repr(name))}")
+        item = item_type(attribute.type, lambda: f"{self._where}: attribute {name!r}")
         shape = attribute.shape
         if shape is None:
             return Empty(own_dtype(item))

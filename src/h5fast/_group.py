@@ -65,13 +65,7 @@ class Group(HLObject, GroupHandle, ReadOnlyMapping):
         """
         self._check_link_options(elink_mode, elink_swmr)
         locks = elink_locking is not None and wants_locking(elink_locking)
-        found: Any
-        if getlink:
-            found = self._link(name)
-        elif isinstance(name, Reference):
-            found = self._dereference(name)
-        else:
-            found = self._listed_value(name)
+        found: Any = self._link(name) if getlink else self._listed_value(name)
         if found is None:
             return default
         if locks and not getlink:
@@ -146,11 +140,11 @@ class Group(HLObject, GroupHandle, ReadOnlyMapping):
         return [name for name in self if isinstance(name, str)]
 
     def _listed_value(self, name: object) -> Any:
-        encoded = encode_name(name)
-        if self._closed:
-            return None
         try:
-            return wrap(*self._file.find(self._node, encoded, False))
+            if isinstance(name, Reference):
+                return self._dereference(name)
+            path = name if isinstance(name, str) else encode_name(name)
+            return None if self._closed else wrap(*self._file.find(self._node, path, False))
         except NotFoundError:
             return None
 

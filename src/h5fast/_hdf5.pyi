@@ -86,9 +86,9 @@ class Object(Identifier):
         memory: Type,
         raw: NDArray[Any],
         decode: _Decode,
-        budget: int,
+        used: int,
         corner: Sequence[int],
         extent: Sequence[int],
         step: Sequence[int],
         points: NDArray[np.int64] | None,
-    ) -> NDArray[Any]: ...
+    ) -> tuple[NDArray[Any], int]: ...

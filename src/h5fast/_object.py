@@ -179,7 +179,7 @@ class HLObject(_Base):
     @lazy
     def _item(self) -> ItemType:
         """Of a dataset or named type."""
-        return item_type(self._identifier.type(), self._where)
+        return item_type(self._identifier.type(), lambda: self._where)
 
     def _dereference(self, reference: Reference) -> Any:
         self._require_open()

@@ -58,7 +58,7 @@ class TypeID(ObjectID):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return own_dtype(item_type(self._open_type(), self._where))
+        return own_dtype(item_type(self._open_type(), lambda: self._where))
 
     def get_class(self) -> int:
         return self._open_type().facts()["type_class"]

@@ -130,11 +130,11 @@ cdef class Object(Identifier):
             h5fast_unlock()
         return size, offset
 
-    def read(self, Type memory not None, raw, decode, budget, corner, extent, step, points):
-        """Reads into `raw`, and returns that, decoded.
+    def read(self, Type memory not None, raw, decode, used, corner, extent, step, points):
+        """Reads into `raw`. Returns that, decoded, and `used` plus what its values point to.
 
         The selection lies in the box of this `corner` and `extent`: it is every `step`th item of
-        the box, or else `points`. Variable-length values may take `budget` bytes.
+        the box, or else `points`. `used` counts against max_bytes.
         """
         shape = self.node.shape
         cdef Space selected = make_space(self, shape), target
@@ -151,10 +151,10 @@ cdef class Object(Identifier):
         self.admit(corner, extent)
         if decode is None:
             self.transfer(memory, selected, target, H5P_DEFAULT, memory_of(raw))
-            return raw
+            return raw, used
 
         cdef Identifier options = self.child(Identifier)
-        cdef Arena arena = Arena(NULL, raw.nbytes, budget)
+        cdef Arena arena = Arena(NULL, used, self.about.file.options.max_bytes)
         with nogil:
             h5fast_lock()
             options.id = self.check(H5Pcreate(H5P_DATASET_XFER), "read")
@@ -164,7 +164,7 @@ cdef class Object(Identifier):
             )
         try:
             self.transfer(memory, selected, target, options.id, memory_of(raw))
-            return decode(raw)
+            return decode(raw), arena.used
         except OSError:
             check_limit(self.node, arena.used)
             raise

@@ -52,14 +52,14 @@ class _NoEquivalent(Exception):
 _remembered: dict[bytes, ItemType] = {}
 
 
-def item_type(stored: _hdf5.Type, where: str) -> ItemType:
+def item_type(stored: _hdf5.Type, where: Callable[[], str]) -> ItemType:
     key = stored.encode()
     item = _remembered.get(key)
     if item is None:
         try:
             item = _translate(stored, 0)
         except _NoEquivalent as error:
-            raise DTypeError(f"{where}: NumPy has no equivalent of {error}") from None
+            raise DTypeError(f"{where()}: NumPy has no equivalent of {error}") from None
         if len(_remembered) >= _MOST_REMEMBERED:
             _remembered.clear()
         _remembered[key] = item
@@ -89,15 +89,14 @@ def _copy(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 def default_fill(item: ItemType) -> Any:
     """What h5py reports where the writer chose no fill value: zeros, and None for objects."""
-    if item.dtype.kind == "O" and dtypes.check_string_dtype(item.dtype):
-        return b""
     value = np.zeros((), own_dtype(item))
+    is_text = dtypes.check_string_dtype(value.dtype)
     parts = [value]
     while parts:
         part = parts.pop()
         parts += [part[name] for name in part.dtype.names or ()]
         if part.dtype.kind == "O":
-            part[...] = None
+            part[...] = b"" if is_text else None
     return value[()]
 
 

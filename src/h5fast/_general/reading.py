@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # Selecting an item by its coordinates costs libhdf5 about as much as reading this many in a row.
 _ITEMS_PER_POINT = 16
 _BYTES_PER_POINT = 64
+_EFFORT_PER_CALL = 8 << 20
 
 
 def read_selection(dataset: Dataset, item: ItemType, selection: Selection) -> NDArray[Any]:
@@ -68,13 +69,11 @@ def read_points(dataset: Dataset, item: ItemType, points: NDArray[np.int64]) -> 
     return _read(dataset, item, spans, np.ascontiguousarray(points, np.int64))
 
 
-def blank(shape: Sequence[int], item: ItemType) -> NDArray[Any]:
+def _blank(shape: Sequence[int], item: ItemType) -> NDArray[Any]:
     """Zeros for libhdf5 to read into: it leaves padding, and some unwritten data, untouched."""
     dtype, shape = item.raw, tuple(shape)
     while dtype.subdtype:
         dtype, shape = dtype.base, shape + dtype.shape
-    if dtype.names is not None:
-        return np.zeros(shape, dtype)
     raw = allocate(shape, dtype)
     raw.reshape(-1).view(np.uint8).fill(0)
     return raw
@@ -103,18 +102,53 @@ def _read(
     dataset: Dataset, item: ItemType, spans: Sequence[range], points: NDArray[np.int64] | None
 ) -> NDArray[Any]:
     shape = [len(span) for span in spans] if points is None else [len(points)]
-    check_limit(dataset._node, bytes_needed(math.prod(shape), item))
-    file = dataset._file
+    used = bytes_needed(math.prod(shape), item)
+    check_limit(dataset._node, used)
+    raw = _blank(shape, item)
+    if points is not None or not spans or _effort(math.prod(shape), item) <= _EFFORT_PER_CALL:
+        return _transfer(dataset, item, raw, used, spans, points)[0]
+
+    # One long call would keep other threads out of libhdf5, and Ctrl-C unanswered.
+    out = np.zeros(shape, item.dtype) if item.decode else raw
+    done = 0
+    for rows in _bands(dataset, spans[0], _effort(math.prod(shape[1:]), item)):
+        band = slice(done, done + len(rows))
+        values, used = _transfer(dataset, item, raw[band], used, [rows, *spans[1:]], None)
+        if item.decode:
+            out[band] = values
+        done = band.stop
+    return out
+
+
+def _effort(count: int, item: ItemType) -> int:
+    """Roughly, in bytes copied."""
+    return count * (item.raw.itemsize + (256 if item.decode else 0))
+
+
+def _bands(dataset: Dataset, rows: range, effort_per_row: int) -> Iterator[range]:
+    """Cuts between chunks, so that none is decoded twice."""
+    side = dataset.chunks[0] if dataset.chunks else 1
+    height = math.ceil(max(1, _EFFORT_PER_CALL // effort_per_row) * rows.step / side) * side
+    while rows:
+        band = range(rows.start, min(rows.stop, (rows.start // height + 1) * height), rows.step)
+        yield band
+        rows = rows[len(band) :]
+
+
+def _transfer(
+    dataset: Dataset,
+    item: ItemType,
+    raw: NDArray[Any],
+    used: int,
+    spans: Sequence[range],
+    points: NDArray[np.int64] | None,
+) -> tuple[NDArray[Any], int]:
+    corner = [span.start for span in spans]
+    extent = [span[-1] - span.start + 1 for span in spans]
+    step = [span.step if len(span) > 1 else 1 for span in spans]
     try:
         return dataset._identifier.read(
-            item.memory,
-            blank(shape, item),
-            item.decode,
-            file.max_bytes,
-            [span.start for span in spans],
-            [span[-1] - span.start + 1 for span in spans],
-            [span.step if len(span) > 1 else 1 for span in spans],
-            points,
+            item.memory, raw, item.decode, used, corner, extent, step, points
         )
     finally:
-        file.verify()  # a rewritten file also explains a failure better than libhdf5 can
+        dataset._file.verify()  # a rewritten file explains a failure better than libhdf5 can
