@@ -1,0 +1,47 @@
+"""Sum a dataset on a Dask cluster.
+
+    python examples/dask_sum.py FILE DATASET [--scheduler ADDRESS]
+
+A Dataset pickles as its path and name, so each worker opens the file for itself. Workers on other
+machines need to see it at the same path. Without --scheduler, two local processes do the work.
+"""
+
+import argparse
+
+import dask.array
+from distributed import Client
+
+import h5fast
+
+
+def connect(scheduler: str | None) -> Client:
+    if scheduler:
+        return Client(scheduler)
+    return Client(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        worker_dashboard_address="127.0.0.1:0",
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Sum a dataset on a Dask cluster.")
+    parser.add_argument("file")
+    parser.add_argument("dataset")
+    parser.add_argument("--scheduler", help="the address of a running cluster")
+    arguments = parser.parse_args()
+
+    # Dask already runs a task on each core, so each read keeps to one thread.
+    with h5fast.File(arguments.file, threads=1) as file, connect(arguments.scheduler) as client:
+        dataset = file[arguments.dataset]
+        # Dask rounds its blocks to whole chunks, so that none is decoded twice.
+        block_bytes = min(max(dataset.nbytes // 8, 1), 128 * 2**20)
+        array = dask.array.from_array(dataset, chunks=f"{block_bytes} B")
+        total = array.sum().compute()
+        print(f"{array.npartitions} blocks on {len(client.nthreads())} workers sum to {total}")
+
+
+if __name__ == "__main__":
+    main()
