@@ -19,6 +19,7 @@ with_libraries := CMAKE_PREFIX_PATH="$$(cat $(prefix_file)):$$CMAKE_PREFIX_PATH"
 sources := pyproject.toml CMakeLists.txt $(shell find cmake csrc src -name __pycache__ -prune -o -print)
 c_files = $(shell find csrc tests bench examples -name '*.[ch]' -o -name '*.cpp')
 cython_files = $(shell find src tests examples -name '*.pyx' -o -name '*.px[di]')
+extensions = $(patsubst src/h5fast/%.pyx,h5fast.%,$(wildcard src/h5fast/*.pyx))
 build_h5fast = --no-build-isolation -Cbuild-dir=build/$(LIBRARIES)-$(python_id) \
 	$$(test -d $(VENV)/python-headers && echo -Ccmake.define.Python_INCLUDE_DIR=$(abspath $(VENV))/python-headers)
 installed := $(VENV)/.h5fast-$(LIBRARIES)
@@ -61,6 +62,7 @@ lint: $(installed) $(VENV)/.group-lint
 	@$(activate) clang-format --dry-run --Werror $(c_files)
 	@$(activate) cython-lint $(cython_files)
 	$(activate) mypy
+	$(activate) stubtest $(extensions) --ignore-disjoint-bases --allowlist tools/stubtest-allowlist.txt
 
 format: $(VENV)/.group-lint
 	$(activate) ruff format

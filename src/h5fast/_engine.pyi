@@ -1,10 +1,11 @@
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, final
 
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import Buffer
 
+@final
 class Node:
     """An object's description. Everything here stays readable after the file is closed."""
 
@@ -35,6 +36,7 @@ class Link(NamedTuple):
     path: str | None  # soft and external
     filename: str | None  # external
 
+@final
 class FileHandle:
     """An open file. It closes when it and all its nodes are gone. Use after close(): ValueError."""
 
@@ -85,11 +87,11 @@ class Handle:
     def _bind(self, file: FileHandle, node: Node) -> None: ...
 
 class GroupHandle(Handle):
-    def __getitem__(self, name: Any) -> Any:
+    def __getitem__(self, name: Any, /) -> Any:
         """A str path in an open file is handled here; all else goes to self._getitem(name)."""
 
 class DatasetHandle(Handle):
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Any, /) -> Any:
         """Reads data that has a stored_dtype, as h5py would. A closed file, any other type, a
         null dataspace, and any key that Selection refuses go to self._getitem(key)."""
 
@@ -98,6 +100,7 @@ def register_classes(
 ) -> None: ...
 def wrap(file: FileHandle, node: Node) -> Any: ...
 
+@final
 class MultiBlockSlice:
     """h5py's class of this name."""
 
@@ -110,6 +113,7 @@ class MultiBlockSlice:
     ) -> None: ...
     def indices(self, length: int) -> tuple[int, int, int, int]: ...
 
+@final
 class Selection:
     """An index into a shape, checked. Raises IndexError, TypeError or ValueError as h5py does."""
 
@@ -120,6 +124,7 @@ class Selection:
     flat: bool
     def __init__(self, shape: tuple[int, ...], key: Any, where: str | Node = "") -> None: ...
 
+@final
 class Plan:
     """Requests that run as one call."""
 
