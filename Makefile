@@ -23,7 +23,8 @@ extensions = $(patsubst src/h5fast/%.pyx,h5fast.%,$(wildcard src/h5fast/*.pyx))
 build_h5fast = --no-build-isolation -Cbuild-dir=build/$(LIBRARIES)-$(python_id) \
 	$$(test -d $(VENV)/python-headers && echo -Ccmake.define.Python_INCLUDE_DIR=$(abspath $(VENV))/python-headers)
 installed := $(VENV)/.h5fast-$(LIBRARIES)
-c_build := build/c-$(LIBRARIES)$(SANITIZE:%=-%)
+comma := ,
+c_build := build/c-$(LIBRARIES)$(subst $(comma),-,$(SANITIZE:%=-%))
 
 .PHONY: help demo test test-python test-c test-packaging lint format bench wheel sdist develop \
 	libraries all-packages clean
