@@ -52,7 +52,7 @@ def check(source: Any, *, timeout: float = 60, **options: Any) -> CheckReport:
     :class:`File`; with ``max_bytes``, so is a file whose datasets add up to more than that.
     A path that cannot be opened at all raises, as it does elsewhere.
     """
-    if not 0 < timeout < float("inf"):
+    if timeout is None or not 0 < timeout < float("inf"):
         raise ValueError(f"timeout must be a positive number of seconds, not {timeout!r}")
     with contextlib.ExitStack() as stack:
         job = _describe_job(source, options, stack)
@@ -96,7 +96,16 @@ def _share(content: Content, stack: contextlib.ExitStack) -> dict[str, int]:
         copy.write(content)
         copy.flush()
         content = (copy.fileno(), 0, -1)
-    return dict(zip(("descriptor", "start", "size"), content, strict=True))
+    return {"descriptor": _lend(content[0], stack), "start": content[1], "size": content[2]}
+
+
+def _lend(descriptor: int, stack: contextlib.ExitStack) -> int:
+    """A copy that the child's standard streams will not replace, even if ours are closed."""
+    import fcntl
+
+    copy = fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 3)
+    stack.callback(os.close, copy)
+    return copy
 
 
 def _run_child(job: dict[str, Any], timeout: float) -> list[str]:
@@ -106,8 +115,8 @@ def _run_child(job: dict[str, Any], timeout: float) -> list[str]:
     package_folder = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
     search_path = [entry for entry in map(str, sys.path) if os.path.isabs(entry)]
     # Files, not pipes: a process that another thread forks now would hold a pipe open.
-    with _scratch_file() as journal, _scratch_file() as chatter:
-        job = job | {"timeout": timeout, "journal": journal.fileno()}
+    with _scratch_file() as journal, _scratch_file() as chatter, contextlib.ExitStack() as stack:
+        job = job | {"timeout": timeout, "journal": _lend(journal.fileno(), stack)}
         command = [sys.executable, "-c", _START_CHILD, json.dumps(job)]
         try:
             status: int | None = subprocess.run(

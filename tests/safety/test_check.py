@@ -204,3 +204,13 @@ def test_no_child_outlives_a_timeout(path):
     """
     verdict, children = run_python(code, os.fspath(path)).split("\n")
     assert "timed out" in verdict and children == "no child"
+
+
+def test_a_daemon_without_standard_input(path):
+    code = """
+        import os, sys, h5fast
+        image = open(sys.argv[1], "rb").read()
+        os.close(0)
+        print(h5fast.check(image, timeout=300).ok, h5fast.check(sys.argv[1], timeout=300).ok)
+    """
+    assert run_python(code, path) == "True True"
