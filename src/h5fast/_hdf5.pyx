@@ -22,6 +22,7 @@ from ._core cimport (
 from ._engine cimport Node, raise_error
 
 from ._engine import check_limit
+from ._errors import FileChangedError
 
 include "_bindings/libhdf5.pxi"
 include "_bindings/identifier.pxi"

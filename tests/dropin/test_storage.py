@@ -110,6 +110,19 @@ def test_virtual(tmp_path, data):
         f["x"][()]
 
 
+@pytest.mark.parametrize("dtype", [h5py.string_dtype(), "S2", "i2"])
+def test_a_virtual_shape_that_follows_its_source(tmp_path, dtype):
+    with h5py.File(tmp_path / "source.h5", "w") as f:
+        f.create_dataset("x", data=np.array([b"1", b"23", b"4"]).astype(dtype), maxshape=(None,))
+    layout = h5py.VirtualLayout((1,), dtype, maxshape=(None,))
+    source = h5py.VirtualSource("source.h5", "x", (1,), maxshape=(None,))
+    layout[: h5py.UNLIMITED] = source[: h5py.UNLIMITED]
+    with h5py.File(tmp_path / "f.h5", "w") as f:
+        f.create_virtual_dataset("x", layout)
+    with Pair(tmp_path / "f.h5") as pair:
+        pair.agree("f['x'].shape, f['x'].maxshape, f['x'][:], f['x'][[0, 2]]")
+
+
 def test_raw_storage_is_reported_even_where_it_is_refused(tmp_path):
     with h5py.File(tmp_path / "f.h5", "w") as f:
         f.create_dataset("x", data=RECORDS, **STORAGES["external"](tmp_path))

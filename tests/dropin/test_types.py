@@ -7,6 +7,7 @@ import pytest
 from h5py import h5a, h5d, h5s, h5t
 
 import h5fast
+from h5fast._engine import configuration
 from support.oracle import Pair
 
 TEXT = h5py.string_dtype()
@@ -288,9 +289,31 @@ def test_a_tag_cannot_make_pointers_or_change_the_size(tmp_path, tag):
         assert (values.dtype, values.tobytes()) == ("V8", b"12345678")
 
 
+@pytest.mark.skipif(not hasattr(h5t, "COMPLEX_IEEE_F32BE"), reason="this h5py cannot write them")
+def test_hdf5_2_complex_numbers(tmp_path):
+    expected = np.array([1j, 2], ">c8")
+    if configuration()["hdf5"] < (2,):
+        with pytest.raises(h5fast.UnsupportedError, match="newer than libhdf5"):
+            read_back(tmp_path, h5t.COMPLEX_IEEE_F32BE, expected.tobytes())
+        return
+    for values in read_back(tmp_path, h5t.COMPLEX_IEEE_F32BE, expected.tobytes()):
+        np.testing.assert_array_equal(values, expected, strict=True)
+
+
 def test_the_time_type_is_refused_by_name(tmp_path):
     with pytest.raises(h5fast.DTypeError, match="one.h5: /x: .*time type"):
         read_back(tmp_path, h5t.UNIX_D32LE, b"1234")
+
+
+def test_an_enum_larger_than_its_base_is_refused(tmp_path):
+    flag = h5py.enum_dtype({"a": 0}, "u1")
+    with h5py.File(tmp_path / "f.h5", "w") as f:
+        f["x"] = np.zeros(4, {"names": ["e"], "formats": [flag], "itemsize": 8})
+    header = b"\x18\x01\0\0\x01\0\0\0"  # an enum, of one member and one byte
+    image = (tmp_path / "f.h5").read_bytes()
+    assert image.count(header) == 1
+    with pytest.raises((h5fast.DTypeError, h5fast.FormatError)):
+        h5fast.File(image.replace(header, header[:4] + b"\x02\0\0\0"))["x"][()]
 
 
 def test_big_endian_sequences_have_the_right_values(tmp_path):

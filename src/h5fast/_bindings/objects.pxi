@@ -136,8 +136,13 @@ cdef class Object(Identifier):
         The selection lies in the box of this `corner` and `extent`: it is every `step`th item of
         the box, or else `points`. `used` counts against max_bytes.
         """
+        self.admit(corner, extent)
         shape = self.node.shape
-        cdef Space selected = make_space(self, shape), target
+        # This also has libhdf5 measure a virtual dataset's sources, without which it reads only
+        # as far as they reached when the dataset was written.
+        cdef Space selected = self.space(), target
+        if selected.extent()[0] != shape:
+            raise FileChangedError(f"{self.node.where}: its sources changed size; open it again")
         if points is not None:
             select_points(selected, points)
             target = make_space(self, (len(points),))
@@ -146,15 +151,14 @@ cdef class Object(Identifier):
             target = make_space(self, count)
             if tuple(count) != shape:
                 select_slab(selected, corner, step, count)
-            elif decode is None:
-                selected = None
-        self.admit(corner, extent)
+            elif decode is None and self.node.storage != "virtual":
+                selected = None  # everything, which only a fixed shape guarantees to fit
         if decode is None:
             self.transfer(memory, selected, target, H5P_DEFAULT, memory_of(raw))
             return raw, used
 
         cdef Identifier options = self.child(Identifier)
-        cdef Arena arena = Arena(NULL, used, self.about.file.options.max_bytes)
+        cdef Arena arena = Arena(used, self.about.file.options.max_bytes, NULL, NULL, 0)
         with nogil:
             h5fast_lock()
             options.id = self.check(H5Pcreate(H5P_DATASET_XFER), "read")

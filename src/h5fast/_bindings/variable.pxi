@@ -14,26 +14,35 @@ cdef void *memory_of(cnp.ndarray array) except NULL:
 # A file can point any number of items at one large value, so a read has a budget. Keeping every
 # block in a list also lets us free them when the read fails halfway.
 cdef struct Arena:
-    void *last
     uint64_t used, budget
+    void *last  # block; each starts with a link to the one before
+    char *spare
+    size_t spare_size
 
 
 cdef enum:
-    BLOCK_HEADER = 16  # the link to the block before, padded to keep malloc's alignment
+    ALIGNMENT = 16
+    SMALLEST_BLOCK = 16384
     OBJECT_OVERHEAD = 64  # roughly, of the Python object that a value becomes
 
 
 cdef void *arena_allocate(size_t size, void *context) noexcept nogil:
     cdef Arena *arena = <Arena *>context
-    arena.used += 2 * min(<uint64_t>size, <uint64_t>1 << 60) + OBJECT_OVERHEAD
+    size = (min(size, <size_t>1 << 60) + ALIGNMENT - 1) & ~<size_t>(ALIGNMENT - 1)
+    arena.used += 2 * size + OBJECT_OVERHEAD  # here, and again once copied
     if arena.used > arena.budget:
         return NULL
-    cdef void **block = <void **>malloc(BLOCK_HEADER + size)
-    if block == NULL:
-        return NULL
-    block[0] = arena.last
-    arena.last = block
-    return <char *>block + BLOCK_HEADER
+    cdef size_t room = max(size, <size_t>SMALLEST_BLOCK)
+    cdef void **block
+    if size > arena.spare_size or arena.last == NULL:
+        block = <void **>malloc(ALIGNMENT + room)
+        if block == NULL:
+            return NULL
+        block[0] = arena.last
+        arena.last, arena.spare, arena.spare_size = block, <char *>block + ALIGNMENT, room
+    arena.spare += size
+    arena.spare_size -= size
+    return arena.spare - size
 
 
 cdef void arena_keep(void *block, void *context) noexcept nogil:

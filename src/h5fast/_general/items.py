@@ -112,7 +112,10 @@ def _translate(stored: _hdf5.Type, depth: int) -> ItemType:
         raise _NoEquivalent(f"a type nested more than {_MOST_NESTED} deep")
     if facts["size"] > _LARGEST_ITEM:
         raise _NoEquivalent(f"an item of {facts['size']} bytes")
-    return _BY_CLASS[facts["type_class"]](stored, facts, depth + 1)
+    item = _BY_CLASS[facts["type_class"]](stored, facts, depth + 1)
+    if item.memory.facts()["size"] != item.raw.itemsize:  # libhdf5 would overrun our buffer
+        raise _NoEquivalent("a type whose size is not that of its parts")
+    return item
 
 
 def _ordered(code: str, facts: _hdf5.TypeFacts) -> np.dtype[Any]:
