@@ -3,9 +3,9 @@
 #include "engine/scatter.h"
 
 enum {
-  READ_NS = 400,          /* a pread from the page cache, before it copies */
+  READ_NS = 600,          /* a pread from the page cache, before it copies */
   BYTES_PER_NS = 8,       /* copying */
-  WIDEST_GAP_BYTES = 2048 /* reading through a wider one costs more than another pread */
+  WIDEST_GAP_BYTES = 4096 /* reading through a wider one costs more than another pread */
 };
 
 typedef struct {
@@ -14,6 +14,7 @@ typedef struct {
   const h5fast_converter *converter;
   h5fast_workspace **workspace;
   h5fast_error *error;
+  h5fast_hints *hints; /* if set, reads are only noted here */
 } fetch;
 
 /* The elements [low, low + length) hold everything that some axes select. */
@@ -55,14 +56,20 @@ static span span_of(const h5fast_box_axis *axes, int rank, int64_t gap) {
 }
 
 static h5fast_status read_elements(const fetch *from, int64_t first, int64_t count, void *to) {
-  int64_t size = from->converter->from_size;
-  return h5fast_source_read(&from->dataset->file->source, from->offset + first * size,
-                            (size_t)(count * size), to, from->dataset->name, from->error);
+  const h5fast_source *source = &from->dataset->file->source;
+  int64_t offset = from->offset + first * from->converter->from_size;
+  int64_t size = count * from->converter->from_size;
+  if (from->hints) {
+    h5fast_hints_add(from->hints, source, offset, size);
+    return H5FAST_OK;
+  }
+  return h5fast_source_read(source, offset, (size_t)size, to, from->dataset->name, from->error);
 }
 
 /* Reads the elements [low, high) in one call, and scatters what the axes take of them. */
 static h5fast_status read_through_block(const fetch *from, const h5fast_box_axis *axes, int rank,
                                         int64_t first, char *to, int64_t low, int64_t high) {
+  if (from->hints) return read_elements(from, low, high - low, NULL);
   if (!h5fast_workspace_acquire(from->workspace)) {
     return h5fast_fail_memory(from->dataset, from->error);
   }
@@ -98,7 +105,7 @@ static h5fast_status read_axes(const fetch *from, h5fast_box_axis *axes, int ran
   int64_t gap = WIDEST_GAP_BYTES / converter->from_size;
   int64_t room = H5FAST_BLOCK_BYTES / converter->from_size;
   span item = span_of(axes + 1, rank - 1, gap);
-  bool copies_long_runs = ends_in_copy && axes[rank - 1].count > 2 * gap;
+  bool copies_long_runs = ends_in_copy && axes[rank - 1].count >= gap;
   bool one_by_one = rank > 1 && (item.sparse || item.length > room || copies_long_runs);
 
   const h5fast_box_axis whole = axes[0];
@@ -121,6 +128,13 @@ static h5fast_status read_axes(const fetch *from, h5fast_box_axis *axes, int ran
   return status;
 }
 
+static h5fast_status read_box(const fetch *from, const h5fast_box *box) {
+  h5fast_box_axis axes[H5FAST_MAX_NDIM];
+  axes[0] = box->axes[0];
+  for (int i = 1; i < box->rank; i++) axes[i] = box->axes[i];
+  return read_axes(from, axes, box->rank, box->first, box->to);
+}
+
 h5fast_status h5fast_fetch(const h5fast_object *dataset, int64_t offset, const h5fast_box *box,
                            const h5fast_converter *converter, h5fast_workspace **workspace,
                            h5fast_error *error) {
@@ -130,11 +144,12 @@ h5fast_status h5fast_fetch(const h5fast_object *dataset, int64_t offset, const h
     if (h5fast_scatter(&block, box->axes, box->rank, box->first, box->to)) return H5FAST_OK;
     return h5fast_fail_overflow(dataset, converter, error);
   }
-  h5fast_box_axis axes[H5FAST_MAX_NDIM];
-  axes[0] = box->axes[0];
-  for (int i = 1; i < box->rank; i++) axes[i] = box->axes[i];
-  fetch from = {dataset, offset, converter, workspace, error};
-  return read_axes(&from, axes, box->rank, box->first, box->to);
+  return read_box(&(fetch){dataset, offset, converter, workspace, error, NULL}, box);
+}
+
+void h5fast_fetch_hint(const h5fast_object *dataset, int64_t offset, const h5fast_box *box,
+                       const h5fast_converter *converter, h5fast_hints *hints) {
+  read_box(&(fetch){dataset, offset, converter, .hints = hints}, box);
 }
 
 int64_t h5fast_fetch_cost(const h5fast_box *box, const h5fast_converter *converter,

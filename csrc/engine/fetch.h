@@ -5,11 +5,16 @@
 #include "engine/box.h"
 #include "engine/workspace.h"
 #include "hdf5/object.h"
+#include "source/hints.h"
 
 /* The block begins `offset` bytes into the file. `*workspace` is acquired if one is needed. */
 h5fast_status h5fast_fetch(const h5fast_object *dataset, int64_t offset, const h5fast_box *box,
                            const h5fast_converter *converter, h5fast_workspace **workspace,
                            h5fast_error *error);
+
+/* Notes the reads that fetching the box by descriptor would make. */
+void h5fast_fetch_hint(const h5fast_object *dataset, int64_t offset, const h5fast_box *box,
+                       const h5fast_converter *converter, h5fast_hints *hints);
 
 /* A rough cost of that, in nanoseconds. */
 int64_t h5fast_fetch_cost(const h5fast_box *box, const h5fast_converter *converter,

@@ -6,18 +6,22 @@
 enum {
   POLL_NS = 50000000,
   NS_PER_THREAD = 25000, /* less work than this does not repay waking one */
+  MOST_HINTED_TASKS = 64,
+  MOST_HINTED_RUNS = 256
 };
 
 /* Each thread begins in a stretch of its own: storage sees a few steady streams, and no two threads
  * fault in the same huge page. Then it helps with the others' stretches. */
 typedef struct {
   _Alignas(64) atomic_int next;
+  atomic_int hinted; /* tasks before this one have been announced to storage */
   int end;
 } stretch;
 
 typedef struct {
   h5fast_round *round;
   int threads;
+  bool cold;
   _Atomic h5fast_status status; /* the first failure; whoever sets it owns round->error */
   stretch stretches[H5FAST_MAX_THREADS];
 } shift;
@@ -49,6 +53,16 @@ h5fast_status h5fast_round_run_here(h5fast_round *round, const h5fast_task *task
   return run_task(round, task, piece, &round->workspace, round->error);
 }
 
+static void hint_ahead(const h5fast_round *round, stretch *from, int next) {
+  h5fast_hints hints = {0};
+  int end = H5FAST_MIN(from->end, next + MOST_HINTED_TASKS);
+  while (next < end && hints.runs < MOST_HINTED_RUNS) {
+    from->hinted = next + 1;
+    h5fast_task_hint(&round->tasks[next++], &hints);
+  }
+  h5fast_hints_flush(&hints);
+}
+
 static void work(void *context, int seat) {
   shift *shared = context;
   h5fast_round *round = shared->round;
@@ -58,6 +72,7 @@ static void work(void *context, int seat) {
   for (int turn = 0; turn < shared->threads; turn++) {
     stretch *from = &shared->stretches[(seat + turn) % shared->threads];
     for (int next; shared->status == H5FAST_OK && (next = from->next++) < from->end;) {
+      if (shared->cold && next >= from->hinted) hint_ahead(round, from, next);
       const h5fast_task *task = &round->tasks[next];
       h5fast_job_piece(task->piece.job, task->piece.ordinal, &piece);
       h5fast_status status = run_task(round, task, &piece, workspace, &error), none = H5FAST_OK;
@@ -81,9 +96,13 @@ h5fast_status h5fast_round_run(h5fast_round *round) {
   shift shared;
   shared.round = round;
   shared.threads = (int)H5FAST_MAX(threads, 1);
+  /* Hints cost as much as warm reads, so a sample decides whether to give them. */
+  shared.cold =
+      round->cost_ns >= 4 * NS_PER_THREAD && h5fast_task_is_cold(&round->tasks[round->count / 2]);
   atomic_init(&shared.status, H5FAST_OK);
   for (int i = 0; i < shared.threads; i++) {
     atomic_init(&shared.stretches[i].next, round->count * i / shared.threads);
+    atomic_init(&shared.stretches[i].hinted, 0);
     shared.stretches[i].end = round->count * (i + 1) / shared.threads;
   }
   h5fast_crew crew = {.work = work, .context = &shared, .seats = shared.threads - 1};

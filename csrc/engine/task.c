@@ -110,3 +110,34 @@ h5fast_status h5fast_task_run(const h5fast_task *task, h5fast_piece *piece,
       return run_tile(task, piece, workspace, done, error);
   }
 }
+
+static void cut_slice(const h5fast_task *task, h5fast_piece *piece) {
+  h5fast_job_piece(task->piece.job, task->piece.ordinal, piece);
+  h5fast_box_slice(&piece->box, task->slice, task->slices);
+}
+
+bool h5fast_task_is_cold(const h5fast_task *task) {
+  const h5fast_job *job = task->piece.job;
+  int64_t first = 0;
+  if (task->kind == H5FAST_TASK_FETCH) {
+    h5fast_piece piece;
+    cut_slice(task, &piece);
+    first = piece.box.first;
+    for (int i = 0; i < piece.box.rank; i++) first += h5fast_item_source(&piece.box.axes[i], 0);
+  } else if (task->kind != H5FAST_TASK_DECODE) {
+    return false;
+  }
+  return h5fast_source_is_cold(&job->dataset->file->source,
+                               task->chunk.offset + first * job->converter.from_size);
+}
+
+void h5fast_task_hint(const h5fast_task *task, h5fast_hints *hints) {
+  const h5fast_job *job = task->piece.job;
+  if (task->kind == H5FAST_TASK_DECODE) {
+    h5fast_hints_add(hints, &job->dataset->file->source, task->chunk.offset, task->chunk.size);
+  } else if (task->kind == H5FAST_TASK_FETCH) {
+    h5fast_piece piece;
+    cut_slice(task, &piece);
+    h5fast_fetch_hint(job->dataset, task->chunk.offset, &piece.box, &job->converter, hints);
+  }
+}

@@ -7,6 +7,7 @@
 #include "engine/job.h"
 #include "engine/workspace.h"
 #include "hdf5/chunks.h"
+#include "source/hints.h"
 
 typedef struct {
   const h5fast_job *job;
@@ -35,6 +36,11 @@ typedef struct {
 /* `piece` is the task's, freshly cut, and is used up. Adds the bytes written to `*done`. */
 h5fast_status h5fast_task_run(const h5fast_task *task, h5fast_piece *piece,
                               h5fast_workspace **workspace, int64_t *done, h5fast_error *error);
+
+/* Whether the task's first byte must come from storage rather than from memory. */
+bool h5fast_task_is_cold(const h5fast_task *task);
+/* Notes the reads that the task will make. */
+void h5fast_task_hint(const h5fast_task *task, h5fast_hints *hints);
 
 static inline h5fast_cache_key h5fast_chunk_key(const h5fast_object *dataset, int64_t number) {
   return (h5fast_cache_key){dataset->file->source.serial, dataset->address, number};

@@ -159,16 +159,6 @@ h5fast_status h5fast_source_read(const h5fast_source *source, int64_t offset, si
   return H5FAST_OK;
 }
 
-void h5fast_source_prefetch(const h5fast_source *source, int64_t offset, int64_t size) {
-#ifdef POSIX_FADV_WILLNEED
-  if (source->descriptor >= 0 && !source->inflated) {
-    posix_fadvise(source->descriptor, source->base + offset, size, POSIX_FADV_WILLNEED);
-  }
-#else
-  (void)source, (void)offset, (void)size;
-#endif
-}
-
 h5fast_status h5fast_source_verify(const h5fast_source *source, const char *object,
                                    h5fast_error *error) {
   if (source->descriptor < 0) return H5FAST_OK;

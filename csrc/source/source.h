@@ -45,8 +45,6 @@ H5FAST_PRIVATE bool h5fast_source_leave(h5fast_source *source);
 /* Reads exactly `size` bytes. Takes no lock and allocates nothing. `object` is for messages. */
 h5fast_status h5fast_source_read(const h5fast_source *source, int64_t offset, size_t size,
                                  void *out, const char *object, h5fast_error *error);
-/* Starts reading a range from storage, without waiting for it. */
-void h5fast_source_prefetch(const h5fast_source *source, int64_t offset, int64_t size);
 /* H5FAST_E_CHANGED if the descriptor's size or modification time differ from those at open. */
 H5FAST_PRIVATE h5fast_status h5fast_source_verify(const h5fast_source *source, const char *object,
                                                   h5fast_error *error);

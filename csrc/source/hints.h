@@ -1,0 +1,21 @@
+/* Tells storage about scattered reads before we make them, so that it can work on many at once. */
+#ifndef H5FAST_HINTS_H
+#define H5FAST_HINTS_H
+
+#include "source/source.h"
+
+/* Begin with zeros. */
+typedef struct {
+  const h5fast_source *source;
+  int64_t start, end; /* the run being gathered */
+  int64_t runs;
+} h5fast_hints;
+
+/* Whether reading this byte would wait for storage. Costs a system call. */
+bool h5fast_source_is_cold(const h5fast_source *source, int64_t offset);
+
+void h5fast_hints_add(h5fast_hints *hints, const h5fast_source *source, int64_t offset,
+                      int64_t size);
+void h5fast_hints_flush(h5fast_hints *hints);
+
+#endif
