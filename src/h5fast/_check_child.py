@@ -186,14 +186,16 @@ def _fits(
 
 
 def _read_dataset(file: _engine.FileHandle, node: _engine.Node) -> None:
-    if node.shape is None or 0 in node.shape:
-        return
     dataset = _engine.wrap(file, node)
     if node.number_dtype is None:
         try:
             dataset.dtype  # noqa: B018
         except TypeError:
+            if node.type_class in ("integer", "float", "complex"):  # load would raise too
+                raise
             return
+    if node.shape is None or 0 in node.shape:
+        return
     budget = min(BLOCK_BYTES, file.max_bytes // 4) // max(node.item_size, 1)
     for block in _blocks(node.shape, node.chunks, budget):
         if node.number_dtype is None:

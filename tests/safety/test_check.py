@@ -214,3 +214,15 @@ def test_a_daemon_without_standard_input(path):
         print(h5fast.check(image, timeout=300).ok, h5fast.check(sys.argv[1], timeout=300).ok)
     """
     assert run_python(code, path) == "True True"
+
+
+def test_a_number_that_load_would_refuse(path):
+    with h5py.File(path, "a") as file:
+        wide = h5py.h5t.IEEE_F64LE.copy()
+        wide.set_size(32)
+        wide.set_precision(256)
+        wide.set_fields(255, 236, 19, 0, 236)
+        h5py.h5d.create(file.id, b"wide", wide, h5py.h5s.create_simple((2,)))
+    with pytest.raises(h5fast.DTypeError) as caught:
+        h5fast.load(path)
+    assert h5fast.check(path, **PATIENT).problems == [str(caught.value)]

@@ -77,7 +77,7 @@ def test_check_survives_every_mutant_and_load_survives_those_it_passes(tmp_path)
     for seed in range(MUTATIONS):
         path = tmp_path / f"{seed}.h5"
         path.write_bytes(mutate(originals[seed % len(originals)], seed))
-        report = h5fast.check(path, timeout=30, max_bytes=64 << 20)
+        report = h5fast.check(path, timeout=10, max_bytes=64 << 20)
         fates = [fate for fate in ("crashed", "timed out", "no verdict") if fate in str(report)]
         verdicts["passed" if report.ok else fates[0] if fates else "refused"] += 1
         if not report.ok:
