@@ -66,6 +66,15 @@ static h5fast_status read_elements(const fetch *from, int64_t first, int64_t cou
   return h5fast_source_read(source, offset, (size_t)size, to, from->dataset->name, from->error);
 }
 
+/* On AMD's Zen 3 the kernel's copy takes five times as long if its destination is just ahead of its
+ * source within their pages. */
+static bool copies_slowly(const fetch *from, int64_t first, const void *to) {
+  int64_t position = from->dataset->file->source.base + from->offset;
+  uintptr_t lead =
+      ((uintptr_t)to - (uintptr_t)(position + first * from->converter->from_size)) % 4096;
+  return lead > 0 && lead < 32;
+}
+
 /* Reads the elements [low, high) in one call, and scatters what the axes take of them. */
 static h5fast_status read_through_block(const fetch *from, const h5fast_box_axis *axes, int rank,
                                         int64_t first, char *to, int64_t low, int64_t high) {
@@ -73,8 +82,10 @@ static h5fast_status read_through_block(const fetch *from, const h5fast_box_axis
   if (!h5fast_workspace_acquire(from->workspace)) {
     return h5fast_fail_memory(from->dataset, from->error);
   }
-  h5fast_block block = {from->converter, (*from->workspace)->block, 0};
-  H5FAST_TRY(read_elements(from, low, high - low, (*from->workspace)->block));
+  uint8_t *bytes = (*from->workspace)->block;
+  if (copies_slowly(from, low, bytes)) bytes += H5FAST_BLOCK_SLACK;
+  h5fast_block block = {from->converter, bytes, 0};
+  H5FAST_TRY(read_elements(from, low, high - low, bytes));
   if (h5fast_scatter(&block, axes, rank, first - low, to)) return H5FAST_OK;
   return h5fast_fail_overflow(from->dataset, from->converter, from->error);
 }
@@ -100,7 +111,10 @@ static h5fast_status read_axes(const fetch *from, h5fast_box_axis *axes, int ran
                                char *to) {
   const h5fast_converter *converter = from->converter;
   bool ends_in_copy = converter->copies && h5fast_axis_is_run(axes + rank - 1, converter->to_size);
-  if (rank == 1 && ends_in_copy) return read_elements(from, first, axes->count, to);
+  if (rank == 1 && ends_in_copy &&
+      (axes->count * converter->from_size < WIDEST_GAP_BYTES || !copies_slowly(from, first, to))) {
+    return read_elements(from, first, axes->count, to);
+  }
 
   int64_t gap = WIDEST_GAP_BYTES / converter->from_size;
   int64_t room = H5FAST_BLOCK_BYTES / converter->from_size;

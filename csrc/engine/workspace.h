@@ -6,9 +6,11 @@
 
 /* Small enough to stay in a core's own cache between the read and the conversion. */
 #define H5FAST_BLOCK_BYTES (256 << 10)
+/* Room to choose where in a page a read begins. */
+#define H5FAST_BLOCK_SLACK 64
 
 typedef struct h5fast_workspace {
-  _Alignas(64) uint8_t block[H5FAST_BLOCK_BYTES];
+  _Alignas(64) uint8_t block[H5FAST_BLOCK_BYTES + H5FAST_BLOCK_SLACK];
   h5fast_decoder *decoder;
   uint8_t *large; /* for what the block cannot hold */
   size_t large_size;

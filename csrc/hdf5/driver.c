@@ -25,6 +25,7 @@ typedef struct {
 } driver_file;
 
 static h5fast_file *opening;
+static driver_file *opened;
 static h5fast_interception *intercepting;
 static h5fast_error failure;
 static driver_file *current_guest;
@@ -97,6 +98,7 @@ static H5FD_t *open_file(const char *name, unsigned flags, hid_t access, haddr_t
     file->host = host;
     file->serial = source->serial;
     file->size = source->size;
+    if (!is_guest) opened = file;
     return &file->base;
   }
   if (file) close_file(&file->base);
@@ -164,6 +166,11 @@ static herr_t read_file(H5FD_t *base, H5FD_mem_t type, hid_t transfer, haddr_t a
   bool in_memory = !file->guest_path && source->bytes && !source->mapping;
   if (inside && size <= PAGE_BYTES && !in_memory) return fetch_by_page(file, offset, size, out);
   return fetch(file, offset, size, out);
+}
+
+bool h5fast_driver_read(h5fast_file *host, int64_t offset, size_t size, void *out) {
+  driver_file file = {.host = host, .serial = host->source.serial, .size = host->source.size};
+  return read_file(&file.base, H5FD_MEM_OHDR, H5P_DEFAULT, (haddr_t)offset, size, out) >= 0;
 }
 
 static herr_t refuse_write(H5FD_t *base, H5FD_mem_t type, hid_t transfer, haddr_t address,
@@ -251,5 +258,6 @@ int64_t h5fast_driver_open(h5fast_file *file) {
   opening = file;
   hid_t id = H5Fopen(file->path ? file->path : H5FAST_IMAGE_PATH, H5F_ACC_RDONLY, access);
   opening = NULL;
+  if (id >= 0) file->superblock = (int64_t)opened->base.base_addr;
   return id;
 }

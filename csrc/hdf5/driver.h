@@ -8,8 +8,11 @@
 /* What libhdf5 calls a file that has no path. */
 #define H5FAST_IMAGE_PATH "/h5fast-image"
 
-/* H5Fopen on the file's source. */
+/* H5Fopen on the file's source. Sets its `superblock`. */
 int64_t h5fast_driver_open(h5fast_file *file);
+
+/* Reads a little metadata, as libhdf5 would. A failure is left for h5fast_hdf5_fail. */
+bool h5fast_driver_read(h5fast_file *file, int64_t offset, size_t size, void *out);
 
 /* Returns and forgets the first failure that the driver met. The message names no file unless it
  * was a virtual source. libhdf5 hides some failures, so look after a successful read too. */

@@ -12,6 +12,7 @@
 #include "hdf5/driver.h"
 #include "hdf5/external.h"
 #include "hdf5/library.h"
+#include "hdf5/plain.h"
 #include "hdf5/versions.h"
 #include "source/probe.h"
 
@@ -57,15 +58,25 @@ static h5fast_status note_location(h5fast_file *file, const char *path, h5fast_e
   return (file->boundary = strdup(folder)) ? H5FAST_OK : fail_memory(file->name, error);
 }
 
+static h5fast_status open_in_libhdf5(h5fast_file *file, h5fast_error *error) {
+  uint8_t superblock[16];
+  file->id = h5fast_driver_open(file);
+  if (file->id >= 0 && h5fast_driver_read(file, file->superblock, sizeof superblock, superblock)) {
+    file->has_plain_headers = file->options.accelerate >= 0 && h5fast_plain_suits(superblock);
+    return H5FAST_OK;
+  }
+  h5fast_status status = h5fast_hdf5_fail(error, file->name, NULL, "open it");
+  if (file->id >= 0) H5Fclose(file->id);
+  return status;
+}
+
 static h5fast_status read_source(h5fast_file *file, const char *path, h5fast_error *error) {
   const h5fast_open_options *options = &file->options;
   H5FAST_TRY(h5fast_probe(&file->source, options->locking >= 0, options->max_bytes, error));
   if (path) H5FAST_TRY(note_location(file, path, error));
   if (options->mmap > 0) H5FAST_TRY(h5fast_source_map(&file->source, error));
   h5fast_lock();
-  file->id = h5fast_driver_open(file);
-  h5fast_status status =
-      file->id < 0 ? h5fast_hdf5_fail(error, file->name, NULL, "open it") : H5FAST_OK;
+  h5fast_status status = open_in_libhdf5(file, error);
   h5fast_unlock();
   return status;
 }

@@ -15,6 +15,8 @@ struct h5fast_file {
   char *alias;                  /* of a virtual source: what libhdf5 will call it */
   char *boundary;               /* the real folder that "nearby" means, or NULL */
   int64_t id;                   /* libhdf5's */
+  int64_t superblock;           /* its offset, from which addresses count */
+  bool has_plain_headers;       /* plain.h may be tried */
   struct h5fast_guests *guests; /* the other files that libhdf5 may open for virtual datasets */
 };
 

@@ -4,8 +4,10 @@
 #include <string.h>
 
 #include "hdf5/describe.h"
+#include "hdf5/driver.h"
 #include "hdf5/general.h"
 #include "hdf5/library.h"
+#include "hdf5/plain.h"
 #include "hdf5/versions.h"
 
 /* An open dataset costs libhdf5 over 10 KB, and a program may hold a million objects. So only the
@@ -52,27 +54,39 @@ h5fast_status h5fast_object_open_id(h5fast_object *object, int64_t *id, h5fast_e
   return status;
 }
 
-h5fast_status h5fast_object_adopt(h5fast_file *file, int64_t id, uint64_t address, char *name,
-                                  h5fast_object **adopted, h5fast_error *error) {
+static h5fast_status fail_memory(const h5fast_file *file, const char *name, h5fast_error *error) {
+  return h5fast_fail(error, H5FAST_E_MEMORY, file->name, name, "out of memory while opening it");
+}
+
+/* Takes over `name`, which may be NULL for want of memory, unless it fails. */
+static h5fast_object *create(h5fast_file *file, h5fast_kind kind, uint64_t address, char *name) {
   h5fast_object *object = name ? calloc(1, sizeof *object) : NULL;
-  if (!object) {
-    h5fast_fail(error, H5FAST_E_MEMORY, file->name, name, "out of memory while opening an object");
-    free(name);
-    H5Oclose(id);
-    return H5FAST_E_MEMORY;
-  }
-  H5I_type_t kind = H5Iget_type(id);
+  if (!object) return NULL;
   h5fast_file_retain(file);
   object->references = 1;
   object->file = file;
-  object->kind = kind == H5I_GROUP     ? H5FAST_GROUP
-                 : kind == H5I_DATASET ? H5FAST_DATASET
-                                       : H5FAST_DATATYPE;
+  object->kind = kind;
   object->address = address;
   object->name = name;
   object->rank = -1;
   object->id = H5I_INVALID_HID;
+  return object;
+}
 
+h5fast_status h5fast_object_adopt(h5fast_file *file, int64_t id, uint64_t address, char *name,
+                                  h5fast_object **adopted, h5fast_error *error) {
+  H5I_type_t kind = H5Iget_type(id);
+  h5fast_object *object = create(file,
+                                 kind == H5I_GROUP     ? H5FAST_GROUP
+                                 : kind == H5I_DATASET ? H5FAST_DATASET
+                                                       : H5FAST_DATATYPE,
+                                 address, name);
+  if (!object) {
+    fail_memory(file, name, error);
+    free(name);
+    H5Oclose(id);
+    return H5FAST_E_MEMORY;
+  }
   h5fast_status status =
       kind == H5I_DATASET ? h5fast_dataset_describe(object, id, error) : H5FAST_OK;
   bool needs_id = kind == H5I_GROUP || object->storage == H5FAST_STORAGE_CHUNKED ||
@@ -90,14 +104,49 @@ h5fast_status h5fast_object_adopt(h5fast_file *file, int64_t id, uint64_t addres
   return status;
 }
 
+/* Leaves `*object` NULL unless the address is a plain dataset's. */
+static h5fast_status try_plain(h5fast_file *file, uint64_t address, const char *name,
+                               h5fast_object **object, h5fast_error *error) {
+  *object = NULL;
+  int64_t end = file->source.size - file->superblock;
+  if (!file->has_plain_headers || file->closed || address >= (uint64_t)end) return H5FAST_OK;
+  uint8_t header[H5FAST_PLAIN_HEADER_BYTES];
+  size_t size = H5FAST_MIN(sizeof header, (uint64_t)end - address);
+  if (!h5fast_driver_read(file, file->superblock + (int64_t)address, size, header)) {
+    return h5fast_hdf5_fail(error, file->name, name, "open it");
+  }
+  h5fast_plain plain;
+  if (!h5fast_plain_recognise(header, size, &plain) || plain.address + plain.bytes > end) {
+    return H5FAST_OK;
+  }
+  char *own_name = strdup(name);
+  int64_t *shape = malloc(((size_t)plain.rank + 1) * sizeof *shape);
+  if (!shape || !(*object = create(file, H5FAST_DATASET, address, own_name))) {
+    free(shape);
+    free(own_name);
+    return fail_memory(file, name, error);
+  }
+  (*object)->rank = plain.rank;
+  (*object)->shape = memcpy(shape, plain.shape, (size_t)plain.rank * sizeof *shape);
+  (*object)->type = plain.type;
+  (*object)->storage = H5FAST_STORAGE_CONTIGUOUS;
+  (*object)->offset = file->superblock + plain.address;
+  return H5FAST_OK;
+}
+
+static h5fast_status open_object(h5fast_file *file, uint64_t address, const char *name,
+                                 h5fast_object **object, h5fast_error *error) {
+  H5FAST_TRY(try_plain(file, address, name, object, error));
+  if (*object) return H5FAST_OK;
+  int64_t id = H5I_INVALID_HID;
+  H5FAST_TRY(open_address(file, address, name, &id, error));
+  return h5fast_object_adopt(file, id, address, strdup(name), object, error);
+}
+
 h5fast_status h5fast_object_at(h5fast_file *file, uint64_t address, const char *name,
                                h5fast_object **object, h5fast_error *error) {
-  int64_t id = -1;
   h5fast_lock();
-  h5fast_status status = open_address(file, address, name, &id, error);
-  if (status == H5FAST_OK) {
-    status = h5fast_object_adopt(file, id, address, strdup(name), object, error);
-  }
+  h5fast_status status = open_object(file, address, name, object, error);
   h5fast_unlock();
   return status;
 }

@@ -56,14 +56,19 @@ static herr_t refuse_external_link(const char *from_file, const char *from_group
   return -1;
 }
 
-static hid_t open_within_file(hid_t from, const char *path) {
+/* A link access list that stays in the file, or an invalid one, which fails every call. */
+static hid_t within_file(void) {
   static hid_t access = H5I_INVALID_HID;
   if (H5Iis_valid(access) <= 0) {
     hid_t list = H5Pcreate(H5P_LINK_ACCESS);
     if (list < 0 || H5Pset_elink_cb(list, refuse_external_link, NULL) < 0) return H5I_INVALID_HID;
     access = list;
   }
-  return H5Oopen(from, path, access);
+  return access;
+}
+
+static hid_t open_within_file(hid_t from, const char *path) {
+  return H5Oopen(from, path, within_file());
 }
 
 /* Takes over `id`, which may be invalid, and `name`. */
@@ -194,9 +199,15 @@ static h5fast_status find(h5fast_file *file, h5fast_object *group, const char *p
   lookup search = {file->name, name ? name : path, true, MOST_LINKS_FOLLOWED, error};
   if (!name) return fail_memory(&search);
 
-  hid_t id = open_within_file(from, path);
-  if (id >= 0) return adopt(file, id, name, object, error);
-  h5fast_status status = walk(&search, file, group, path, object);
+  /* libhdf5 runs through a path quicker than a walk does, but only a walk can say what is wrong
+   * with one, or leave the file. */
+  h5fast_link_info last;
+  bool is_direct = strcmp(name, group ? group->name : "/") != 0 &&
+                   H5FAST_GET_LINK_INFO(from, path, &last, within_file()) >= 0 &&
+                   last.type == H5L_TYPE_HARD;
+  h5fast_status status =
+      is_direct ? h5fast_object_at(file, h5fast_link_address(from, &last), name, object, error)
+                : walk(&search, file, group, path, object);
   free(name);
   return status;
 }

@@ -190,3 +190,19 @@ class TestDamage:
         )
         with pytest.raises(h5fast.FormatError, match="/x: "):
             h5fast.read(path.read_bytes().replace(extent, moved), "x", accelerate=accelerate)
+
+
+@pytest.mark.parametrize("lead", [0, 8, 24, 32])
+@pytest.mark.parametrize("dtype", ["i4", "i8"])
+def test_any_place_in_a_page(path, lead, dtype):
+    """The engine steers round destinations that are just ahead of their source."""
+    data = np.arange(200_000, dtype="i4")
+    with h5py.File(path, "w", alignment_threshold=1, alignment_interval=4096) as file:
+        file["x"] = data
+    memory = h5fast.empty(data.size + 8, dtype, align=4096)
+    out = memory[lead // memory.itemsize :][: data.size - 1020]
+    for start in (0, 1020):
+        assert_array_equal(
+            h5fast.read(path, "x", slice(start, start + out.size), out=out),
+            data[start:][: out.size],
+        )
