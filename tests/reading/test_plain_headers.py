@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 import h5fast
 
-TYPES = [order + code for code in ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"] for order in "<>"]
+TYPES = [np.dtype(code).newbyteorder(order) for code in "efdbhiqBHIQ" for order in "<>"]
 
 
 def image_of(data, **options):
