@@ -5,6 +5,9 @@ VENV ?= .venv
 # Where libhdf5 and the codecs come from: conda, system, or auto for conda-forge if it can be had.
 LIBRARIES ?= auto
 
+# Packages are installed without bytecode, so Python must be free to cache what it compiles.
+unexport PYTHONDONTWRITEBYTECODE
+
 python := $(shell $(PYTHON) -c 'import os, sys; print(os.path.realpath(sys.executable))')
 python_id := $(shell '$(python)' -c 'import sys, zlib; sys.version_info < (3, 10) or print(zlib.crc32((sys.base_prefix + sys.version).encode()))')
 ifeq ($(python_id),)
