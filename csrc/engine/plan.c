@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/machine.h"
+#include "engine/direct.h"
 #include "engine/fetch.h"
 #include "engine/round.h"
 #include "engine/sort.h"
@@ -283,7 +284,13 @@ h5fast_status h5fast_run(const h5fast_request *requests, size_t count,
     if (source->mapping) status = h5fast_source_verify(source, dataset->name, error);
   }
 
-  if (count && status == H5FAST_OK) {
+  int64_t offset;
+  size_t size;
+  if (count == 1 && status == H5FAST_OK && h5fast_is_direct(requests, &offset, &size)) {
+    const h5fast_object *dataset = requests->dataset;
+    status = h5fast_source_read(&dataset->file->source, offset, size, requests->destination,
+                                dataset->name, error);
+  } else if (count && status == H5FAST_OK) {
     bool could_locate = h5fast_chunks_can_be_located();
     status = attempt(requests, count, options, error);
     if (status != H5FAST_OK && could_locate && !h5fast_chunks_can_be_located()) {

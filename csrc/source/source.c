@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #ifdef __APPLE__
@@ -159,11 +160,20 @@ h5fast_status h5fast_source_read(const h5fast_source *source, int64_t offset, si
   return H5FAST_OK;
 }
 
+/* Some C libraries make fstat a lookup of the empty path, and this runs after every read. */
+static int look_at(int descriptor, struct stat *status) {
+#if defined(__linux__) && defined(__x86_64__)
+  return (int)syscall(SYS_fstat, descriptor, status);
+#else
+  return fstat(descriptor, status);
+#endif
+}
+
 h5fast_status h5fast_source_verify(const h5fast_source *source, const char *object,
                                    h5fast_error *error) {
   if (source->descriptor < 0) return H5FAST_OK;
   struct stat status;
-  if (fstat(source->descriptor, &status)) {
+  if (look_at(source->descriptor, &status)) {
     return errno == ESTALE ? fail_changed(source, object, error)
                            : fail_system(source->name, object, "check it for changes", error);
   }

@@ -1,0 +1,36 @@
+/* A small read that is one run of bytes, such as a row, costs less to do than to plan. */
+#ifndef H5FAST_DIRECT_H
+#define H5FAST_DIRECT_H
+
+#include "engine/engine.h"
+
+enum { H5FAST_MOST_DIRECT_BYTES = 16 << 10 };
+
+/* Whether the request is sound and copies `size` bytes from `offset` in the source, unchanged. */
+static inline bool h5fast_is_direct(const h5fast_request *request, int64_t *offset, size_t *size) {
+  const h5fast_object *dataset = request->dataset;
+  const h5fast_conversion *conversion = &request->conversion;
+  if (dataset->kind != H5FAST_DATASET || dataset->storage != H5FAST_STORAGE_CONTIGUOUS ||
+      dataset->slow_reason || dataset->damage || dataset->file->source.mapping || request->flat ||
+      conversion->from != dataset->type.dtype || conversion->to != conversion->from ||
+      conversion->to == H5FAST_BOOL || conversion->from_swapped != conversion->to_swapped ||
+      conversion->has_scale || conversion->has_bias) {
+    return false;
+  }
+  int64_t pitch = (int64_t)dataset->type.size, bytes = pitch;
+  *offset = dataset->offset;
+  for (int i = dataset->rank - 1; i >= 0; pitch *= dataset->shape[i--]) {
+    const h5fast_axis *axis = &request->axes[i];
+    if (axis->indices || axis->count < 1 || axis->start < 0 ||
+        axis->count > dataset->shape[i] - axis->start ||
+        (axis->count > 1 && (axis->step != 1 || axis->stride != bytes || pitch != bytes))) {
+      return false;
+    }
+    *offset += axis->start * pitch;
+    bytes *= axis->count;
+  }
+  *size = (size_t)bytes;
+  return bytes <= H5FAST_MOST_DIRECT_BYTES;
+}
+
+#endif
