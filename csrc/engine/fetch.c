@@ -66,6 +66,15 @@ static h5fast_status read_elements(const fetch *from, int64_t first, int64_t cou
   return h5fast_source_read(source, offset, (size_t)size, to, from->dataset->name, from->error);
 }
 
+/* A block at a time: given longer reads from two threads, the kernel stops reading ahead. */
+static h5fast_status read_in_place(const fetch *from, int64_t first, int64_t count, char *to) {
+  int64_t size = from->converter->from_size, most = H5FAST_BLOCK_BYTES / size;
+  for (int64_t done = 0; done < count; done += most) {
+    H5FAST_TRY(read_elements(from, first + done, H5FAST_MIN(most, count - done), to + done * size));
+  }
+  return H5FAST_OK;
+}
+
 /* On AMD's Zen 3 the kernel's copy takes five times as long if its destination is just ahead of its
  * source within their pages. */
 static bool copies_slowly(const fetch *from, int64_t first, const void *to) {
@@ -113,7 +122,7 @@ static h5fast_status read_axes(const fetch *from, h5fast_box_axis *axes, int ran
   bool ends_in_copy = converter->copies && h5fast_axis_is_run(axes + rank - 1, converter->to_size);
   if (rank == 1 && ends_in_copy &&
       (axes->count * converter->from_size < WIDEST_GAP_BYTES || !copies_slowly(from, first, to))) {
-    return read_elements(from, first, axes->count, to);
+    return read_in_place(from, first, axes->count, to);
   }
 
   int64_t gap = WIDEST_GAP_BYTES / converter->from_size;

@@ -122,6 +122,10 @@ cdef extern from "source/source.h" nogil:
         const h5fast_source *source, const char *name, h5fast_error *error)
 
 
+cdef extern from "source/hints.h" nogil:
+    bint h5fast_source_is_cold(const h5fast_source *source, int64_t offset)
+
+
 cdef extern from "hdf5/library.h" nogil:
     void h5fast_lock()
     bint h5fast_try_lock()

@@ -28,6 +28,8 @@ class Node:
     number_dtype: np.dtype[Any] | None
     # h5py's dtype where that is plainly number_dtype (int, float, bool, complex); else None.
     stored_dtype: np.dtype[Any] | None
+    def is_cold(self) -> bool:
+        """Whether it is contiguous, and a sample of it is not in the page cache."""
 
 class Link(NamedTuple):
     name: str

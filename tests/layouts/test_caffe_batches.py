@@ -1,6 +1,7 @@
 """The HDF5 data layer's stream of rows."""
 
 import itertools
+import os
 import tracemalloc
 
 import h5py
@@ -209,3 +210,13 @@ def test_bad_arguments(tmp_path, change):
     arguments = {"files": write_rows(tmp_path, [2]), "names": NAMES, "batch_size": 1}
     with pytest.raises(ValueError, match=next(iter(change))):
         caffe.Batches(**arguments | change)
+
+
+def test_a_cold_file_gives_the_same_shuffled_stream(tmp_path):
+    """Such a file is read in order, and shuffled in memory."""
+    paths = write_rows(tmp_path, [300], width=2048)
+    warm = labels_of(caffe.Batches(paths, NAMES, 50, shuffle=True), 8)
+    with open(paths[0], "rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    assert labels_of(caffe.Batches(paths, NAMES, 50, shuffle=True), 8) == warm

@@ -1,6 +1,7 @@
 """The corners of HDF5's storage, where libhdf5's own answers mislead."""
 
 import itertools
+import os
 import zlib
 
 import h5py
@@ -206,3 +207,16 @@ def test_any_place_in_a_page(path, lead, dtype):
             h5fast.read(path, "x", slice(start, start + out.size), out=out),
             data[start:][: out.size],
         )
+
+
+@pytest.mark.parametrize("mmap", [False, True])
+@pytest.mark.parametrize("storage", [{}, {"chunks": (16, 64), "compression": 1}])
+def test_scattered_rows_of_a_cold_file(path, mmap, storage):
+    """These are announced to storage before they are read."""
+    generator = np.random.default_rng(0)
+    table, rows = generator.random((40_000, 64), "f4"), generator.integers(0, 40_000, 3000)
+    write(path, x={"data": table, **storage})
+    with open(path, "rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    assert_array_equal(h5fast.read(path, "x", np.s_[rows, 3:], mmap=mmap), table[rows, 3:])

@@ -41,6 +41,18 @@ cdef class Node:
             raise _errors.ShapeError(f"{self.where}: it has no shape and no data")
         return bytes_in(<cnp.dtype?>dtype, self.pointer.rank, <cnp.npy_intp *>self.pointer.shape)
 
+    def is_cold(self):
+        cdef h5fast_object *dataset = self.pointer
+        cdef bint cold = False
+        if dataset.storage != core.H5FAST_STORAGE_CONTIGUOUS or dataset.slow_reason:
+            return False
+        with nogil:
+            if not dataset.damage and core.h5fast_source_enter(&dataset.file.source):
+                cold = core.h5fast_source_is_cold(&dataset.file.source, dataset.offset + (
+                    core.h5fast_size_of_shape(dataset.rank, dataset.shape, dataset.type.size) // 2))
+                core.h5fast_source_leave(&dataset.file.source)
+        return cold
+
     @property
     def kind(self):
         return KINDS[self.pointer.kind]

@@ -106,6 +106,8 @@ def _is_better_ahead(dataset: Node, run: int) -> bool:
     """Else each batch would decode whole chunks again, or make a system call for a few bytes."""
     if dataset.filters or dataset.slow_reason:
         return True
+    if run == 1 and dataset.is_cold():  # storage gives every row far sooner in order than shuffled
+        return True
     rows, *row_shape = dataset.chunks or shape_of(dataset)
     return min(run, rows) * math.prod(row_shape) * dataset.item_size < _WORTH_A_CALL_BYTES
 
