@@ -31,10 +31,13 @@ void h5fast_hints_flush(h5fast_hints *hints) {
   const h5fast_source *source = hints->source;
   int64_t size = hints->end - hints->start;
   hints->source = NULL;
-  if (!source || !is_on_storage(source) || size > LONGEST_RUN_BYTES) return;
+  if (!source || !is_on_storage(source)) return;
   hints->runs++;
 #ifdef POSIX_FADV_WILLNEED
-  posix_fadvise(source->descriptor, source->base + hints->start, size, POSIX_FADV_WILLNEED);
+  /* A duplicated descriptor's read-ahead setting is its owner's. */
+  if (size > LONGEST_RUN_BYTES && source->duplicated) return;
+  int advice = size > LONGEST_RUN_BYTES ? POSIX_FADV_SEQUENTIAL : POSIX_FADV_WILLNEED;
+  posix_fadvise(source->descriptor, source->base + hints->start, size, advice);
 #endif
 }
 
