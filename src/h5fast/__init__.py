@@ -28,7 +28,6 @@ from ._api.references import Reference, RegionReference
 from ._api.refusals import no_such_feature as _no_such_feature
 from ._api.storage import UNLIMITED
 from ._attributes import AttributeManager
-from ._batch import read_batch
 from ._check import CheckReport, check
 from ._dataset import Dataset
 from ._engine import MultiBlockSlice, set_cache_bytes
@@ -46,10 +45,11 @@ from ._errors import (
 from ._file import File, is_hdf5
 from ._group import Group
 from ._locations import get_include
-from ._model import LoadReport, load, load_into
 from ._object import Datatype, HLObject
-from ._reading import Explanation, read
-from ._targets import empty
+from ._reading.batch import read_batch
+from ._reading.dataset import Explanation, read
+from ._reading.model import LoadReport, load, load_into
+from ._reading.targets import empty
 from ._tree import Tree, tree
 
 __version__ = "0.1.0"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _hdf5, _reading
+from . import _hdf5
 from ._api import indexing
 from ._api.dims import DimensionManager, is_scale
 from ._api.dtypes import check_string_dtype
@@ -24,6 +24,7 @@ from ._errors import DTypeError
 from ._general.items import default_fill, detached, own_dtype
 from ._general.reading import bytes_needed
 from ._object import HLObject
+from ._reading.dataset import Explanation, explain_dataset, read_dataset, view_dataset
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
@@ -71,7 +72,7 @@ class Dataset(HLObject, DatasetHandle):
         casting
             NumPy's rule for which conversions are allowed.
         """
-        return _reading.read_dataset(
+        return read_dataset(
             self,
             sel,
             out=out,
@@ -87,11 +88,11 @@ class Dataset(HLObject, DatasetHandle):
 
     def view(self) -> NDArray[Any]:
         """A read-only array on a mapping of the file. ValueError says why if there can be none."""
-        return _reading.view_dataset(self)
+        return view_dataset(self)
 
-    def explain(self) -> _reading.Explanation:
+    def explain(self) -> Explanation:
         """Whether this dataset takes the fast path and can be viewed, and why not."""
-        return _reading.explain_dataset(self)
+        return explain_dataset(self)
 
     def read_direct(self, dest: NDArray[Any], source_sel: Any = None, dest_sel: Any = None) -> None:
         """``dest[dest_sel] = self[source_sel]``, without an array in between."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ._model import LoadReport
+    from ._reading.model import LoadReport
 
 
 class Error(Exception):

@@ -13,7 +13,8 @@ from numpy.testing import assert_array_equal
 
 import h5fast
 from h5fast.layouts import caffe
-from support.layouts import open_descriptors, same, write
+from support.isolation import open_descriptors
+from support.layouts import same, write
 
 NAMES = ["data", "label"]
 

@@ -11,7 +11,8 @@ import pytest
 
 import h5fast
 from h5fast.layouts import keras
-from support.layouts import open_descriptors, same, write
+from support.isolation import open_descriptors
+from support.layouts import same, write
 
 KERNEL = np.arange(6, dtype="f4").reshape(2, 3)
 BIAS = np.array([1, 2, -3.5], "f4")

@@ -6,7 +6,8 @@ import pytest
 
 import h5fast
 from h5fast.layouts import one
-from support.layouts import open_descriptors, same, write
+from support.isolation import open_descriptors
+from support.layouts import same, write
 
 VALUES = np.arange(6, dtype="f4").reshape(1, 2, 3)
 

@@ -73,6 +73,10 @@ class TestLoad:
             "steps": "int64",
         }
 
+    def test_dtype_converts_long_double(self, tmp_path):
+        path = write(tmp_path / "x.h5", x=KERNEL.astype(np.longdouble))
+        assert_array_equal(h5fast.load(path, dtype="f4")["x"], KERNEL.astype("f4"), strict=True)
+
     def test_copy(self, tmp_path):
         path = write(tmp_path / "x.h5", a=KERNEL, b=KERNEL.astype(">f8"), c=np.int8(1), d=KERNEL)
         arrays = h5fast.load(path, copy=None)

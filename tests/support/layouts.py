@@ -1,7 +1,5 @@
 """Writing small files from a dict, and comparing nested results."""
 
-import os
-
 import h5py
 import numpy as np
 
@@ -42,7 +40,3 @@ def bytes_read():
     """By this process's system calls, so far."""
     with open("/proc/self/io") as counters:
         return int(counters.readline().split()[1])
-
-
-def open_descriptors():
-    return len(os.listdir("/dev/fd"))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._engine import Node, Plan, allocate_whole
-from .._shapes import shape_of
+from .._reading.shapes import shape_of
 
 
 def read_whole(

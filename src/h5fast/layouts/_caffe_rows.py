@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._casting import source_dtype
 from .._engine import Node, Plan, Selection, allocate
-from .._shapes import shape_of
+from .._reading.casting import source_dtype
+from .._reading.shapes import shape_of
 
 _MOST_HELD_BYTES = 512 << 20
 _WORTH_A_CALL_BYTES = 4 << 10  # a system call costs about as much as copying this

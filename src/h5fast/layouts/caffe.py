@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .._casting import as_dtype, check_cast, source_dtype
 from .._engine import FileHandle, Node, Plan, allocate, wrap
 from .._errors import DTypeError, Error, FormatError, NotFoundError, ShapeError, printable
-from .._model import LoadReport, fill_targets
 from .._opening import find, opened
-from .._shapes import shape_of
-from .._targets import as_array, written
+from .._reading.casting import as_dtype, check_cast, source_dtype
+from .._reading.model import LoadReport, fill_targets
+from .._reading.shapes import shape_of
+from .._reading.targets import as_array, written
 from ._arguments import target_lists
 from ._arrays import read_whole
 from ._caffe_batches import Batches

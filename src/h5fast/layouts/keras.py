@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .._casting import as_dtype, as_stored, check_cast, source_dtype, stored_for
 from .._engine import FileHandle, Node, Plan, allocate_whole, number_kind, wrap
 from .._errors import DTypeError, Error, FormatError, NotFoundError, ShapeError, printable
-from .._model import LoadReport, fill_targets
 from .._opening import opened
-from .._shapes import shape_of
+from .._reading.casting import as_dtype, as_stored, check_cast, source_dtype, stored_for
+from .._reading.model import LoadReport, fill_targets
+from .._reading.shapes import shape_of
 from ._arguments import target_lists
 from ._keras_legacy import find_legacy_layers
 from ._keras_variables import Variables, read_shards

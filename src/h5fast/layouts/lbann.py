@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .._casting import as_dtype, check_cast, source_dtype
 from .._engine import FileHandle, Node, Plan, Selection, allocate, check_limit
 from .._errors import ShapeError, printable
 from .._opening import opened
-from .._shapes import shape_of
+from .._reading.casting import as_dtype, check_cast, source_dtype
+from .._reading.shapes import shape_of
 from ._arguments import at_least, rank_in_world
 from ._file_lists import StrPath, absolute_paths
 from ._objects import require

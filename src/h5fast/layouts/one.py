@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._casting import source_dtype
 from .._engine import FileHandle, Link, Node, Plan, wrap
 from .._errors import DTypeError, Error, NotFoundError, ShapeError
 from .._opening import opened
-from .._shapes import shape_of
-from .._targets import as_array, written
+from .._reading.casting import source_dtype
+from .._reading.shapes import shape_of
+from .._reading.targets import as_array, written
 from ._arrays import read_whole
 from ._objects import check_kind, follow, require, some
 

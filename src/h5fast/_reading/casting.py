@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from . import _engine
-from ._engine import Node, number_kind
-from ._errors import DTypeError
+from .. import _engine
+from .._engine import Node, number_kind
+from .._errors import DTypeError
 
 Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 _CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")

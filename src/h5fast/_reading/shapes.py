@@ -7,8 +7,8 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from ._engine import Node
-from ._errors import ShapeError
+from .._engine import Node
+from .._errors import ShapeError
 
 Shape = tuple[int, ...]
 Pattern = tuple[int | None, ...]

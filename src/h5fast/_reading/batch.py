@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from . import _casting, _engine, _shapes
-from ._casting import Casting
-from ._engine import Node, Selection
-from ._errors import DTypeError, ShapeError
-from ._reading import Transfer, source_of, wanted_dtype
-from ._shapes import Pattern, PatternLike, Shape
-from ._targets import as_array, written
+from .. import _engine
+from .._engine import Node, Selection
+from .._errors import DTypeError, ShapeError
+from . import casting as _casting
+from . import shapes as _shapes
+from .casting import Casting
+from .dataset import Transfer, source_of, wanted_dtype
+from .shapes import Pattern, PatternLike, Shape
+from .targets import as_array, written
 
 
 class _Item(NamedTuple):

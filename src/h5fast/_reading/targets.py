@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from . import _engine
-from ._casting import as_dtype
-from ._engine import Node
-from ._errors import DTypeError, TargetError
+from .. import _engine
+from .._engine import Node
+from .._errors import DTypeError, TargetError
+from .casting import as_dtype
 
 
 def empty(

@@ -10,14 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from . import _casting, _engine, _shapes
-from ._casting import Casting
-from ._engine import FileHandle, Node
-from ._errors import DTypeError, Error, NotFoundError, ShapeError, printable
-from ._opening import find, opened
-from ._progress import Progress, reporting
-from ._reading import view_node, why_not_viewable
-from ._targets import as_array, written
+from .. import _engine
+from .._engine import FileHandle, Node
+from .._errors import DTypeError, Error, NotFoundError, ShapeError, printable
+from .._opening import find, opened
+from . import casting as _casting
+from . import shapes as _shapes
+from .casting import Casting
+from .dataset import view_node, why_not_viewable
+from .progress import Progress, reporting
+from .targets import as_array, written
 
 _NUMERIC_CLASSES = frozenset(("integer", "float", "bool", "complex", "enum", "bitfield"))
 # Each comparison of two names takes difflib tens of microseconds.
@@ -33,6 +35,9 @@ class LoadReport(NamedTuple):
     missing: list[str]
     #: Names in the file that no target asked for.
     unexpected: list[str]
+
+
+LoadReport.__module__ = "h5fast"
 
 
 def load(
@@ -87,8 +92,20 @@ def load(
         with reporting(progress) as callback:
             plan.run(threads, callback, allocated)
         for key in unconverted:
-            arrays[key] = _engine.wrap(handle.holder(nodes[key]), nodes[key]).read()
+            arrays[key] = _read_unusual(handle.holder(nodes[key]), nodes[key], wanted)
         return arrays
+
+
+def _read_unusual(handle: FileHandle, node: Node, wanted: np.dtype[Any] | None) -> NDArray[Any]:
+    """Numbers that the engine has no kernels for, such as long double."""
+    array: NDArray[Any] = _engine.wrap(handle, node).read()
+    if wanted is None or array.dtype.kind != "f":
+        return array
+    _casting.check_cast(node, np.dtype("float64"), wanted, "same_kind")
+    converted = _engine.allocate(array.shape, wanted)
+    with np.errstate(over="ignore"):
+        converted[...] = array
+    return converted
 
 
 def load_into(

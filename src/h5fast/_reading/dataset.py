@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from . import _casting, _engine, _shapes
-from ._casting import Casting
-from ._engine import FileHandle, Node, Selection
-from ._errors import DTypeError
-from ._opening import find, opened
-from ._shapes import PatternLike
-from ._targets import as_array, written
+from .. import _engine
+from .._engine import FileHandle, Node, Selection
+from .._errors import DTypeError
+from .._opening import find, opened
+from . import casting as _casting
+from . import shapes as _shapes
+from .casting import Casting
+from .shapes import PatternLike
+from .targets import as_array, written
 
 
 class Explanation(NamedTuple):
@@ -26,6 +28,9 @@ class Explanation(NamedTuple):
     viewable: bool
     #: Why it is not fast, or else why it is not viewable.
     reason: str
+
+
+Explanation.__module__ = "h5fast"
 
 
 def read(
