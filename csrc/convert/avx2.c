@@ -97,24 +97,49 @@ TEMPLATE void store_floats(h5fast_dtype target, uint8_t *to, __m256 low, __m256 
   }
 }
 
+typedef struct {
+  bool has_scale, has_bias, for_half;
+  __m256 scale, bias;
+} arithmetic;
+
+/* Converts TURN elements, from element `i` on. */
+TEMPLATE void turn(h5fast_dtype source, h5fast_dtype target, const arithmetic *steps,
+                   const uint8_t *from, uint8_t *to, size_t i, bool stream) {
+  const size_t from_size = h5fast_item_size(source);
+  __m256 low = load_floats(source, from + i * from_size, steps->for_half);
+  __m256 high = load_floats(source, from + (i + TURN / 2) * from_size, steps->for_half);
+  if (steps->has_scale) {
+    low = _mm256_mul_ps(low, steps->scale), high = _mm256_mul_ps(high, steps->scale);
+  }
+  __asm__("" : "+x"(low), "+x"(high)); /* no fused multiply-add, whatever the flags */
+  if (steps->has_bias) {
+    low = _mm256_add_ps(low, steps->bias), high = _mm256_add_ps(high, steps->bias);
+  }
+  store_floats(target, to + i * h5fast_item_size(target), low, high, stream);
+}
+
 TEMPLATE bool convert(h5fast_dtype source, h5fast_dtype target, const h5fast_converter *converter,
                       const uint8_t *from, uint8_t *to, size_t count, bool stream) {
   if (count < TURN) return converter->portable(converter, from, to, count, false);
-  const size_t from_size = h5fast_item_size(source), to_size = h5fast_item_size(target);
-  const bool has_scale = converter->conversion.has_scale, has_bias = converter->conversion.has_bias;
-  const bool for_half = target != H5FAST_F32 && !has_scale && !has_bias;
-  const __m256 scale = _mm256_set1_ps((float)converter->conversion.scale);
-  const __m256 bias = _mm256_set1_ps((float)converter->conversion.bias);
-
+  const h5fast_conversion *conversion = &converter->conversion;
+  const arithmetic steps = {conversion->has_scale, conversion->has_bias,
+                            target != H5FAST_F32 && !h5fast_is_scaled(conversion),
+                            _mm256_set1_ps((float)conversion->scale),
+                            _mm256_set1_ps((float)conversion->bias)};
+  size_t next = 0;
+  /* Widening waits for its stores. Streamed and ordinary ones leave the core by different queues,
+   * so a long run keeps both busy, with half of the elements each. */
+  if (stream && target == H5FAST_F32 && h5fast_item_size(source) < 4 && count >= 16384) {
+    const size_t half = count / (2 * TURN) * TURN;
+    for (size_t i = 0; i < half; i += TURN) {
+      turn(source, target, &steps, from, to, i, true);
+      turn(source, target, &steps, from, to, half + i, false);
+    }
+    next = 2 * half;
+  }
   /* The last turn steps back to end on the last element, so there is no loop for a remainder. */
-  for (size_t next = 0; next < count; next += TURN) {
-    const size_t i = H5FAST_MIN(next, count - TURN);
-    __m256 low = load_floats(source, from + i * from_size, for_half);
-    __m256 high = load_floats(source, from + (i + TURN / 2) * from_size, for_half);
-    if (has_scale) low = _mm256_mul_ps(low, scale), high = _mm256_mul_ps(high, scale);
-    __asm__("" : "+x"(low), "+x"(high)); /* no fused multiply-add, whatever the flags */
-    if (has_bias) low = _mm256_add_ps(low, bias), high = _mm256_add_ps(high, bias);
-    store_floats(target, to + i * to_size, low, high, stream);
+  for (; next < count; next += TURN) {
+    turn(source, target, &steps, from, to, H5FAST_MIN(next, count - TURN), stream);
   }
   return true;
 }

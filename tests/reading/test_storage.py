@@ -220,3 +220,12 @@ def test_scattered_rows_of_a_cold_file(path, mmap, storage):
         os.fsync(file.fileno())
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     assert_array_equal(h5fast.read(path, "x", np.s_[rows, 3:], mmap=mmap), table[rows, 3:])
+
+
+@pytest.mark.parametrize("stored", ["i1", "i2", "f2"])
+def test_a_destination_too_large_for_the_caches(path, stored):
+    """Its stores stream, in whole cache lines."""
+    data = (np.arange(7_000_003) % 251 - 125).astype(stored)
+    memory = np.zeros(data.size + 6, "f4")
+    h5fast.read(write(path, x=data), "x", out=memory[3:-3], scale=0.3, bias=2)
+    assert_array_equal(memory, np.pad(data.astype("f4") * np.float32(0.3) + np.float32(2), 3))
