@@ -115,11 +115,21 @@ ssize_t __wrap_pread64(int descriptor, void *out, size_t size, off_t offset) {
   return __real_pread64(descriptor, out, size, offset);
 }
 
+/* A call whose metadata was all read at open would make no read to be closed in. */
+static void displace_cached_metadata(void) {
+  for (int i = 0; i < 32; i++) {
+    h5fast_file *other;
+    OK(h5fast_open("threads.h5", NULL, &other, &error));
+    h5fast_close(other);
+  }
+}
+
 static void close_during_a_call(void) {
   for (int call = 0; call < DATASETS + 4; call++) {
     h5fast_file *file;
     h5fast_stream *stream = NULL;
     OK(h5fast_open("threads.h5", OPENING(.threads = 3), &file, &error));
+    displace_cached_metadata();
     doomed = file;
     if (call < DATASETS) read_rows(file, &all[call], 0, all[call].shape[0]);
     if (call == DATASETS) OK(h5fast_stream_open(file, "gzip", H5FAST_F32, NULL, &stream, &error));
