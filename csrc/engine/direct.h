@@ -12,9 +12,10 @@ static inline bool h5fast_is_direct(const h5fast_request *request, int64_t *offs
   const h5fast_conversion *conversion = &request->conversion;
   if (dataset->kind != H5FAST_DATASET || dataset->storage != H5FAST_STORAGE_CONTIGUOUS ||
       dataset->slow_reason || dataset->damage || dataset->file->source.mapping || request->flat ||
-      conversion->from != dataset->type.dtype || conversion->to != conversion->from ||
-      conversion->to == H5FAST_BOOL || conversion->from_swapped != conversion->to_swapped ||
-      conversion->has_scale || conversion->has_bias) {
+      request->held || conversion->from != dataset->type.dtype ||
+      conversion->to != conversion->from || conversion->to == H5FAST_BOOL ||
+      conversion->from_swapped != conversion->to_swapped || conversion->has_scale ||
+      conversion->has_bias) {
     return false;
   }
   int64_t pitch = (int64_t)dataset->type.size, bytes = pitch;

@@ -19,6 +19,9 @@ typedef struct {
   void *destination;       /* of the first element selected */
   /* `from` may restate the dataset's type as another of its size. */
   h5fast_conversion conversion;
+  /* If set, the elements come from here and not from the file: rows shaped like the dataset's, in C
+   * order. The caller vouches that the selection reaches no further than they do. */
+  const void *held;
 } h5fast_request;
 
 typedef struct {

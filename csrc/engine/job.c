@@ -13,8 +13,9 @@ enum {
   SLAB_BYTES = 1 << 20,
   VIRTUAL_SLAB_BYTES = 8 << 20,
   SPARSE_SLAB_BYTES = 64 << 10,
-  /* In file order, neighbours share a pread and storage sees one sweep. */
-  FEWEST_WORTH_SORTING = 16
+  FEWEST_WORTH_SORTING = 16,
+  MOST_UNSORTED_LONG_ROWS = 256,
+  LONG_ROW_BYTES = 4096
 };
 
 h5fast_status h5fast_check_limit(const h5fast_object *dataset, int64_t needed,
@@ -172,6 +173,17 @@ static h5fast_status sort_lane(const h5fast_job *job, h5fast_lane *lane, h5fast_
   return h5fast_fail_memory(job->dataset, error);
 }
 
+/* In file order, neighbours share a pread and storage sees one sweep. Long rows share none, and a
+ * few are announced to storage at once in any case, so they fill the destination in its order. */
+static bool repays_sorting(const h5fast_job *job, const h5fast_lane *lane) {
+  if (job->held || job->dataset->file->source.bytes) return false;
+  int64_t row_elements = job->bytes / job->converter.to_size / lane->count;
+  bool has_long_rows =
+      lane == job->lanes && row_elements >= LONG_ROW_BYTES / job->converter.from_size;
+  return has_long_rows ? lane->count > MOST_UNSORTED_LONG_ROWS
+                       : lane->count >= FEWEST_WORTH_SORTING;
+}
+
 /* Counts the parts of sorted indices, and notes where each begins if `breaks` is set. */
 static int64_t find_breaks(const h5fast_lane *lane, int64_t *breaks) {
   int64_t parts = 0, tile_end = 0;
@@ -202,9 +214,12 @@ h5fast_status h5fast_job_prepare(h5fast_job *job, const h5fast_request *request,
                                  h5fast_arena *arena, int64_t *allocated, h5fast_error *error) {
   h5fast_object *dataset = job->dataset = request->dataset;
   H5FAST_TRY(check_types(job, &request->conversion, error));
-  bool is_chunked = dataset->storage == H5FAST_STORAGE_CHUNKED;
+  bool is_chunked = !request->held && dataset->storage == H5FAST_STORAGE_CHUNKED;
+  job->held = request->held;
   job->destination = request->destination;
-  job->general = dataset->slow_reason || (is_chunked && !h5fast_chunks_can_be_located());
+  job->general =
+      !job->held && (dataset->slow_reason || (is_chunked && !h5fast_chunks_can_be_located()));
+  job->numbered = false;
   job->flat = request->flat;
   job->tile = NULL;
   job->lane_count = job->flat ? 1 : dataset->rank;
@@ -220,11 +235,10 @@ h5fast_status h5fast_job_prepare(h5fast_job *job, const h5fast_request *request,
     job->numbered = count_tiles(job) < INT64_MAX;
     if (job->flat) H5FAST_TRY(lay_tiles_in_line(job, arena, error));
   }
-  bool by_descriptor = !dataset->file->source.bytes;
   for (int axis = 0; axis < job->lane_count; axis++) {
     h5fast_lane *lane = &job->lanes[axis];
     if (job->tile && !job->flat) lane->tile = job->tile[axis];
-    if (lane->indices && (lane->tile || (by_descriptor && lane->count >= FEWEST_WORTH_SORTING))) {
+    if (lane->indices && (lane->tile || repays_sorting(job, lane))) {
       H5FAST_TRY(sort_lane(job, lane, arena, allocated, error));
     }
     if (lane->tile && !divide_lane(lane, arena)) return h5fast_fail_memory(dataset, error);
@@ -310,7 +324,7 @@ void h5fast_job_piece(const h5fast_job *job, int64_t ordinal, h5fast_piece *piec
     cut_tiled_piece(job, ordinal, piece);
   } else {
     /* Unwritten data may have any size, and all its elements are the one fill value. */
-    int64_t pitch = job->dataset->storage != H5FAST_STORAGE_UNWRITTEN;
+    int64_t pitch = job->held || job->dataset->storage != H5FAST_STORAGE_UNWRITTEN;
     for (int axis = job->lane_count - 1; axis >= 0; axis--) {
       take_items(&job->lanes[axis], 0, job->lanes[axis].count, 0, pitch, box, &box->axes[axis]);
       if (axis) pitch *= job->dataset->shape[axis];

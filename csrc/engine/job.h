@@ -19,6 +19,7 @@ typedef struct {
 typedef struct {
   h5fast_object *dataset;
   h5fast_converter converter;
+  const uint8_t *held;
   char *destination;
   int64_t bytes; /* of the destination */
   int64_t pieces;

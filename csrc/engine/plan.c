@@ -10,9 +10,9 @@
 
 enum {
   /* Slices are long enough to be cheap, and short enough to even out the threads' shares. */
-  SHORTEST_SLICE_NS = 12000,
+  SHORTEST_SLICE_NS = 4000,
   LONGEST_SLICE_NS = 250000,
-  SLICES_PER_THREAD = 8,
+  SLICES_PER_THREAD = 16,
   FEW_TASKS = 16,
   /* Past this the destination will not stay in the caches, so stores may as well bypass them. */
   STREAMING_BYTES = 24 << 20
@@ -131,7 +131,7 @@ static h5fast_status add_pieces(plan *run, const h5fast_piece_name *names, int64
   h5fast_job_piece(job, names->ordinal, &piece);
   if (job->tile) return add_tile(run, &task, &piece);
   bool is_written = job->dataset->storage == H5FAST_STORAGE_CONTIGUOUS;
-  task.kind = is_written ? H5FAST_TASK_FETCH : H5FAST_TASK_FILL;
+  task.kind = job->held ? H5FAST_TASK_HELD : is_written ? H5FAST_TASK_FETCH : H5FAST_TASK_FILL;
   task.chunk.offset = job->dataset->offset;
   return add_in_slices(run, &task, &piece);
 }

@@ -106,6 +106,8 @@ h5fast_status h5fast_task_run(const h5fast_task *task, h5fast_piece *piece,
       return distribute(task, piece, job->dataset->fill, false, done, error);
     case H5FAST_TASK_CACHED:
       return distribute(task, piece, task->cached->bytes, task->cached->in_planes, done, error);
+    case H5FAST_TASK_HELD:
+      return distribute(task, piece, job->held, false, done, error);
     default:
       return run_tile(task, piece, workspace, done, error);
   }

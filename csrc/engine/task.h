@@ -19,6 +19,7 @@ typedef enum {
   H5FAST_TASK_FILL,   /* never written */
   H5FAST_TASK_DECODE, /* `chunk` */
   H5FAST_TASK_CACHED, /* `cached` */
+  H5FAST_TASK_HELD,   /* the job's `held` */
   H5FAST_TASK_GENERAL /* through libhdf5, so for the calling thread only */
 } h5fast_task_kind;
 

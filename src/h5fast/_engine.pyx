@@ -14,8 +14,8 @@ from cpython.slice cimport PySlice_GetIndicesEx
 from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.errno cimport errno
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.stdlib cimport free, realloc
-from libc.string cimport memcpy, strlen
+from libc.stdlib cimport calloc, free, realloc
+from libc.string cimport memcpy, memset, strlen
 from posix.mman cimport (
     MAP_ANON, MAP_FAILED, MAP_PRIVATE, MAP_SHARED, PROT_READ, PROT_WRITE, mmap, munmap,
 )
@@ -46,6 +46,8 @@ include "_engine_parts/selection.pxi"
 include "_engine_parts/node.pxi"
 include "_engine_parts/file.pxi"
 include "_engine_parts/plan.pxi"
+include "_engine_parts/gather.pxi"
+include "_engine_parts/shuffle.pxi"
 include "_engine_parts/handles.pxi"
 
 

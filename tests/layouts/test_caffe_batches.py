@@ -147,18 +147,84 @@ def test_next_into_takes_any_type_and_strides(tmp_path, shuffle, width):
         same(next(batches), next(twin))
 
 
+@pytest.mark.parametrize("options", [{}, {"accelerate": False}, {"mmap": True}])
+@pytest.mark.parametrize("max_bytes", [None, 400_000])
+@pytest.mark.parametrize("stored", [">i2", "<f2", ">f8", "u8"])
+@pytest.mark.parametrize("storage", [{}, {"compression": "gzip", "chunks": (7, 2, 9)}])
+def test_rows_that_were_read_ahead_convert_like_any_others(
+    tmp_path, storage, stored, max_bytes, options
+):
+    """With max_bytes they are held a window at a time. Each batch has a type of its own."""
+    values = np.random.default_rng(0).integers(0, 1000, (900, 3, 20)).astype(stored)
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        file.create_dataset("data", data=values, **storage)
+        file.create_dataset("unwritten", (900, 2), stored, fillvalue=5)
+        file["label"] = np.arange(900)
+    names = [*NAMES, "unwritten"]
+    batches = caffe.Batches(
+        [tmp_path / "x.h5"], names, 250, shuffle=True, max_bytes=max_bytes, **options
+    )
+    seen = []
+    for dtype in ["f4", ">f8", "u1", "f2"] * 2:
+        buffers = {
+            "data": np.zeros((250, 3, 40), dtype)[::-1, :, ::2],
+            "label": np.zeros(250, "i8"),
+            "unwritten": np.zeros((250, 2), dtype),
+        }
+        batches.next_into(buffers)
+        expected = values[buffers["label"]].clip(0, 255 if dtype == "u1" else None)
+        assert_array_equal(buffers["data"], expected.astype(dtype))
+        assert (buffers["unwritten"] == 5).all()
+        seen += buffers["label"].tolist()
+    assert sorted(seen[:900]) == sorted(seen[900:1800]) == list(range(900))
+
+
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_batches_large_enough_for_all_threads(tmp_path, compression):
+    paths = write_rows(tmp_path, [700, 450], 2048, compression=compression)
+    one, many = (caffe.Batches(paths, NAMES, 230, shuffle=True, threads=n) for n in (1, 4))
+    labels = labels_of(many, 5)
+    assert labels == labels_of(one, 5)
+    assert sorted(labels) == list(range(1150))
+
+
+def test_a_file_that_is_rewritten_in_mid_stream(tmp_path):
+    (path,) = write_rows(tmp_path, [9], 2100)
+    batches = caffe.Batches([path], NAMES, 2)
+    assert labels_of(batches, 2) == [0, 1, 2, 3]
+    os.truncate(path, 4096)
+    with pytest.raises(h5fast.FileChangedError, match="0.h5"):
+        next(batches)
+
+
 def test_values_saturate(tmp_path):
     path = write(tmp_path / "x.h5", {"x": np.array([300, -5, 7], "i2")})
     assert next(caffe.Batches([path], "x", 3, dtype="u1"))["x"].tolist() == [255, 0, 7]
 
 
-def test_bad_buffers_consume_no_rows(tmp_path):
+@pytest.mark.parametrize("taken", [0, 1])
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"data": np.zeros((3, 2), "f4")}, h5fast.ShapeError, r"\(2, 3\).*\(3, 2\)"),
+        ({"data": np.zeros((3, 3), "f4")}, h5fast.ShapeError, r"\(2, 3\).*\(3, 3\)"),
+        ({"data": np.zeros((2, 2), "f4")}, h5fast.ShapeError, r"\(2, 3\).*\(2, 2\)"),
+        ({"label": np.zeros((2, 1), "f4")}, h5fast.ShapeError, r"\(2,\).*\(2, 1\)"),
+        ({"label": np.frombuffer(bytes(8), "f4")}, h5fast.Error, "read-only"),
+        ({"label": np.zeros(2, "S4")}, h5fast.DTypeError, "S4"),
+        ({"label": None}, KeyError, "label"),
+        ({"label": None, "labels": np.zeros(2, "f4")}, KeyError, "labels"),
+        ({"more": np.zeros(2, "f4")}, KeyError, "more"),
+    ],
+)
+def test_bad_buffers_consume_no_rows(tmp_path, change, error, message, taken):
     batches = caffe.Batches(write_rows(tmp_path, [9]), NAMES, 2)
-    with pytest.raises(h5fast.ShapeError, match=r"\(2, 3\).*\(3, 2\)"):
-        batches.next_into({"data": np.zeros((3, 2)), "label": np.zeros(2)})
-    with pytest.raises(KeyError, match="label"):
-        batches.next_into({"data": np.zeros((2, 3))})
-    assert labels_of(batches, 1) == [0, 1]
+    labels_of(batches, taken)
+    good = {"data": np.zeros((2, 3), "f4"), "label": np.zeros(2, "f4")}
+    with pytest.raises(error, match=message):
+        batches.next_into({name: out for name, out in (good | change).items() if out is not None})
+    assert not good["data"].any()
+    assert labels_of(batches, 1) == [2 * taken, 2 * taken + 1]
 
 
 @pytest.mark.parametrize(

@@ -79,10 +79,8 @@ cdef class DatasetHandle(Handle):
         require_room(dataset, size)
         cdef cnp.ndarray result = new_array(dtype, picks.ndim, picks.shape, ALIGNMENT)
         lay_out_densely(picks.axes, picks.axis_count, dtype.itemsize)
-        cdef core.h5fast_request request
-        request.dataset, request.axes, request.flat = dataset, picks.axes, picks.flat
-        request.destination = result.data
-        convert_to_itself(&request.conversion, &dataset.type)
+        cdef core.h5fast_request request = request_for(dataset, result.data)
+        request.axes, request.flat = picks.axes, picks.flat
         if dataset.type.type_class == core.H5FAST_CLASS_BOOL:
             request.conversion.target, request.conversion.to_swapped = core.H5FAST_BOOL, False
         run_requests(&request, 1, 0, size, None)

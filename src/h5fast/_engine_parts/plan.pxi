@@ -63,11 +63,21 @@ cdef int run_requests(const core.h5fast_request *requests, size_t count, int thr
     return 0
 
 
-cdef inline void convert_to_itself(core.h5fast_conversion *conversion,
-                                   const core.h5fast_type *stored) noexcept:
-    conversion[0] = core.h5fast_conversion(
-        stored.dtype, stored.dtype, stored.swapped, stored.swapped,
-        False, False, False, False, 0, 0)
+cdef inline core.h5fast_request request_for(h5fast_object *dataset, void *destination) noexcept:
+    """It converts nothing, and has no axes yet."""
+    cdef core.h5fast_request request
+    memset(&request, 0, sizeof(request))
+    request.dataset, request.destination = dataset, destination
+    request.conversion.source = request.conversion.target = dataset.type.dtype
+    request.conversion.from_swapped = request.conversion.to_swapped = dataset.type.swapped
+    return request
+
+
+cdef void *zeroed(size_t count, size_t item_size) except NULL:
+    cdef void *block = calloc(max(count, 1), item_size)
+    if block == NULL:
+        raise MemoryError
+    return block
 
 
 cdef void *grown(void *block, size_t *capacity, size_t needed, size_t item_size) except NULL:
@@ -133,10 +143,9 @@ cdef class Plan:
             raise ValueError(f"{node.where}: the selection is of another shape")
         cdef cnp.ndarray target = self.aim(picks, out, node)
 
-        cdef core.h5fast_request request
-        request.dataset, request.flat, request.destination = dataset, picks.flat, target.data
+        cdef core.h5fast_request request = request_for(dataset, target.data)
+        request.flat = picks.flat
         cdef core.h5fast_conversion *conversion = &request.conversion
-        convert_to_itself(conversion, &dataset.type)
         if stored is not None:
             conversion.source = number_type_of(stored) or conversion.source
         if out.descr.type_num == cnp.NPY_VOID and <size_t>out.descr.itemsize == dataset.type.size:

@@ -5,15 +5,14 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .._engine import Node, allocate, check_limit
+from .._engine import Gather, Node, allocate, check_limit, permutation
 from .._errors import ShapeError, printable
-from .._opening import opened
+from .._file import File
 from .._reading.casting import as_dtype, check_cast, source_dtype
 from .._reading.shapes import shape_of
 from .._reading.targets import as_array, written
@@ -24,7 +23,7 @@ from ._objects import class_fault, require, some
 
 _LAYOUT = "a Caffe data file (a dataset for each name, with a row for each example)"
 
-_MAPPINGS = (dict, Mapping)  # the first is much the quicker to test for
+_NO_ROWS = Gather({}, 0, 0)
 
 
 class _Visit(NamedTuple):
@@ -76,6 +75,7 @@ class Batches:
         self._first_shapes: dict[str, tuple[int, ...]] = {}
         self._first_path = ""
         self._file: DataFile | None = None
+        self._gather = _NO_ROWS  # of the current visit
         self._closed = False
         self._visit, self._served = self._start_visit(0, 0), 0
         self._shapes = {
@@ -87,7 +87,7 @@ class Batches:
 
     def __next__(self) -> Arrays:
         batch = {name: allocate(shape, self._dtype) for name, shape in self._shapes.items()}
-        self._fill(batch)
+        self.next_into(batch)
         return batch
 
     def next_into(self, buffers: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -95,29 +95,19 @@ class Batches:
 
         Each has the batch's shape, and any numeric type.
         """
-        if not isinstance(buffers, _MAPPINGS) or buffers.keys() != self._shapes.keys():
+        if self._gather.read_usual(self._served, self._batch_size, buffers, self._dtype):
+            self._served += self._batch_size
+            return buffers
+        if not isinstance(buffers, Mapping) or buffers.keys() != self._shapes.keys():
             raise _wrong_buffers(buffers, self._names)
-        batch, borrowed = {}, []
-        for name, shape in self._shapes.items():
-            out = buffers[name]
-            # This runs between parallel reads, so the usual array skips the general checks.
-            if not (
-                type(out) is np.ndarray
-                and out.dtype is self._dtype
-                and out.shape == shape
-                and out.flags.carray
-            ):
-                borrowed.append(out)
-                out = self._checked_buffer(name, out)
-            batch[name] = out
-        self._fill(batch)
-        for out in borrowed:
+        self._fill({name: self._checked_buffer(name, buffers[name]) for name in self._names})
+        for out in buffers.values():
             written(out)
         return buffers
 
     def close(self) -> None:
         """Close the current file and free the rows that were read ahead."""
-        self._closed = True
+        self._closed, self._gather = True, _NO_ROWS
         self._leave_file()
 
     def __enter__(self) -> Batches:
@@ -141,48 +131,45 @@ class Batches:
             raise ValueError("these Batches are closed")
         visit, served, filled = self._visit, self._served, 0
         while filled < self._batch_size:
+            self._gather = gather = _NO_ROWS  # frees its rows before more are read ahead
             count = min(self._batch_size - filled, len(visit.rows) - served)
             if count == 0:
                 visit, served = self._start_visit(visit.number + 1, visit.end), 0
                 continue
-            part = batch
-            if count < self._batch_size:
-                part = {name: array[filled : filled + count] for name, array in batch.items()}
-            self._enter_file(visit.path).read(visit.rows, served, served + count, part)
+            gather = self._enter_file(visit.path).gather(visit.rows, served, served + count)
+            gather.read(served, count, batch, filled)
             served += count
             filled += count
-        self._visit, self._served = visit, served  # only now, so that an error skips no rows
+        # Only now, so that an error skips no rows.
+        self._visit, self._served, self._gather = visit, served, gather
 
     def _start_visit(self, number: int, start: int) -> _Visit:
         passes, position = divmod(number, len(self._paths))
         if self._shuffle and self._file_order[0] != passes:
-            order = self._permutation(len(self._paths), 0, passes)
-            self._file_order = (passes, [self._paths[i] for i in order])
+            order = permutation(len(self._paths), self._seed, 0, passes)
+            self._file_order = (passes, [self._paths[i] for i in order.tolist()])
         path = self._file_order[1][position]
         length = self._enter_file(path).length
         share = slice((self._rank - start) % self._world_size, None, self._world_size)
-        rows = self._permutation(length, 1, number) if self._shuffle else range(length)
-        return _Visit(number, start + length, path, rows[share])
-
-    def _permutation(self, length: int, purpose: int, number: int) -> NDArray[np.int64]:
-        return np.random.default_rng([purpose, number, self._seed]).permutation(length)
+        rows: Rows = range(length)[share]
+        if self._shuffle:
+            rows = np.ascontiguousarray(permutation(length, self._seed, 1, number)[share])
+        return _Visit(number, start + length, path, rows)
 
     def _enter_file(self, path: str) -> DataFile:
         if self._file is None or self._file.path != path:
             self._leave_file()
-            with ExitStack() as stack:
-                file, root, threads = stack.enter_context(opened(path, self._options))
+            source = File(path, **self._options)
+            try:
+                file, root = source._file, source._node
                 datasets = {n: require(file, root, n, "dataset", _LAYOUT)[1] for n in self._names}
                 self._check(path, datasets)
                 in_order = not self._shuffle and self._world_size == 1
-                self._file = DataFile(
-                    path,
-                    datasets,
-                    stack.pop_all(),
-                    threads=threads,
-                    run=self._batch_size if in_order else self._world_size,
-                    max_bytes=file.max_bytes,
-                )
+                run = self._batch_size if in_order else self._world_size
+                self._file = DataFile(path, file, datasets, run)
+            except BaseException:
+                source.close()
+                raise
         return self._file
 
     def _leave_file(self) -> None:

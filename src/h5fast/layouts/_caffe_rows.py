@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
-from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._engine import Node, Plan, Selection, allocate
+from .._engine import FileHandle, Gather, Node, allocate
 from .._reading.casting import source_dtype
 from .._reading.shapes import shape_of
 
@@ -24,82 +22,53 @@ Arrays = dict[str, NDArray[Any]]
 class DataFile:
     """An open data file, whose datasets have been checked."""
 
-    def __init__(
-        self,
-        path: str,
-        datasets: dict[str, Node],
-        stack: ExitStack,
-        *,
-        threads: int,
-        run: int,
-        max_bytes: int,
-    ) -> None:
+    def __init__(self, path: str, file: FileHandle, datasets: dict[str, Node], run: int) -> None:
         """`run` is how many rows we would have to read ahead to save one system call."""
         self.path = path
-        self.close = stack.close
+        self.close = file.close
         self._datasets = datasets
-        self._shapes = {name: shape_of(dataset) for name, dataset in datasets.items()}
-        self.length = next(iter(self._shapes.values()))[0]
-        self._threads = threads
-        self._budget = min(_MOST_HELD_BYTES, max_bytes // 4)
+        self.length = shape_of(next(iter(datasets.values())))[0]
+        self._budget = min(_MOST_HELD_BYTES, file.max_bytes // 4)
         self._ahead = [name for name, node in datasets.items() if _is_better_ahead(node, run)]
-        self._direct = [name for name in datasets if name not in self._ahead]
-        self._held: Arrays = {}
-        self._held_for: dict[str, np.dtype[Any]] = {}
-        # None if whole datasets are held. Else (rows, start, stop): they hold rows[start:stop].
-        self._window: tuple[Rows, int, int] | None = None
+        self._whole: Arrays = {}
+        self._latest: tuple[Rows, Gather] | None = None
 
-    def read(self, rows: Rows, start: int, stop: int, outs: Arrays) -> None:
-        """Write `rows[start:stop]` of each dataset to its `out`."""
-        wanted = rows[start:stop]
-        if self._direct:
-            self._gather(self._direct, wanted, outs)
-        if not self._holds(rows, start, stop, outs):
-            self._read_ahead(rows, start, stop, outs)
-        if self._window is not None:
-            wanted = range(start - self._window[1], stop - self._window[1])
-        for name, held in self._held.items():
-            out = outs[name]
-            if isinstance(wanted, range):
-                out[...] = held[wanted.start : wanted.stop : wanted.step]
-            elif out.dtype == held.dtype:
-                held.take(wanted, 0, out, "clip")  # the default mode copies twice
-            else:
-                out[...] = held.take(wanted, 0)
+    def gather(self, rows: Rows, start: int, stop: int) -> Gather:
+        """What serves `rows[start:stop]`, and as many of the rows that follow as it can."""
+        if self._latest is not None:
+            served, gather = self._latest
+            if served is rows and gather.start <= start and stop <= gather.stop:
+                return gather
+            del gather
+            self._latest = None  # frees its rows before the next are read
 
-    def _holds(self, rows: Rows, start: int, stop: int, outs: Arrays) -> bool:
-        for name in self._ahead:
-            if name not in self._held or outs[name].dtype != self._held_for[name]:
-                return False
-        window = self._window
-        return window is None or (window[0] is rows and window[1] <= start and stop <= window[2])
-
-    def _read_ahead(self, rows: Rows, start: int, stop: int, outs: Arrays) -> None:
-        self._held = {}
-        self._held_for = {name: outs[name].dtype for name in self._ahead}
-        kinds = {
-            name: (self._shapes[name][1:], _holding_dtype(self._datasets[name], dtype))
-            for name, dtype in self._held_for.items()
+        row_bytes = sum(_row_bytes(self._datasets[name]) for name in self._ahead)
+        if self.length * row_bytes <= self._budget:
+            held = self._whole = self._whole or self._read_ahead(range(self.length))
+            wanted = held_rows = rows[start:]
+        else:
+            wanted = rows[start : max(stop, start + self._budget // row_bytes)]
+            held, held_rows = self._read_ahead(wanted), range(len(wanted))
+        sources = {
+            name: (node, held_rows, held[name]) if name in held else (node, wanted, None)
+            for name, node in self._datasets.items()
         }
-        row_bytes = sum(math.prod(shape) * dtype.itemsize for shape, dtype in kinds.values())
-        wanted: Rows = range(self.length)
-        self._window = None
-        if self.length * row_bytes > self._budget:
-            stop = max(stop, min(len(rows), start + self._budget // row_bytes))
-            self._window, wanted = (rows, start, stop), rows[start:stop]
+        self._latest = rows, Gather(sources, start, start + len(wanted))
+        return self._latest[1]
+
+    def _read_ahead(self, rows: Rows) -> Arrays:
+        nodes = {name: self._datasets[name] for name in self._ahead}
         held = {
-            name: allocate((len(wanted), *shape), dtype) for name, (shape, dtype) in kinds.items()
+            name: allocate((len(rows), *shape_of(node)[1:]), source_dtype(node))
+            for name, node in nodes.items()
         }
-        self._gather(held, wanted, held)
-        self._held = held
+        sources = {name: (node, rows, None) for name, node in nodes.items()}
+        Gather(sources, 0, len(rows)).read(0, len(rows), held, 0)
+        return held
 
-    def _gather(self, names: Iterable[str], rows: Rows, outs: Arrays) -> None:
-        key = slice(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
-        plan = Plan()
-        for name in names:
-            selection = Selection(self._shapes[name], key)
-            plan.add(self._datasets[name], selection, outs[name], None, True)
-        plan.run(self._threads)
+
+def _row_bytes(dataset: Node) -> int:
+    return math.prod(shape_of(dataset)[1:]) * source_dtype(dataset).itemsize
 
 
 def _is_better_ahead(dataset: Node, run: int) -> bool:
@@ -110,10 +79,3 @@ def _is_better_ahead(dataset: Node, run: int) -> bool:
         return True
     rows, *row_shape = dataset.chunks or shape_of(dataset)
     return min(run, rows) * math.prod(row_shape) * dataset.item_size < _WORTH_A_CALL_BYTES
-
-
-def _holding_dtype(dataset: Node, target: np.dtype[Any]) -> np.dtype[Any]:
-    """Pixels wait in their own narrow type: NumPy widens them exactly, a batch at a time."""
-    own = source_dtype(dataset)
-    exact = own.kind in "iu" and own.itemsize <= 2 and target in (np.float32, np.float64)
-    return own if exact else target

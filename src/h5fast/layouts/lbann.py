@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .._engine import FileHandle, Node, Plan, Selection, allocate, check_limit
+from .._engine import FileHandle, Node, Plan, Selection, allocate, check_limit, permutation
 from .._errors import ShapeError, printable
 from .._opening import opened
 from .._reading.casting import as_dtype, check_cast, source_dtype
@@ -182,7 +182,7 @@ class Samples:
         batch_size, epoch = at_least(1, "batch_size", batch_size), at_least(0, "epoch", epoch)
         order: Sequence[int] = range(len(self))
         if self._shuffle:
-            order = np.random.default_rng([epoch, self._seed]).permutation(len(self)).tolist()
+            order = permutation(len(self), self._seed, epoch).tolist()
         share = order[self._run :: self._runs]
         return (
             Sample(self._read(share[start : start + batch_size]))
