@@ -16,6 +16,8 @@ typedef struct {
   _Alignas(64) atomic_int next;
   atomic_int hinted; /* tasks before this one have been announced to storage */
   int end;
+  _Atomic int64_t
+      done; /* bytes, by the thread that began here; a shared count would be contended */
 } stretch;
 
 typedef struct {
@@ -26,31 +28,33 @@ typedef struct {
   stretch stretches[H5FAST_MAX_THREADS];
 } shift;
 
-static h5fast_status poll_caller(h5fast_round *round, h5fast_error *error) {
-  const h5fast_run_options *options = round->options;
-  if (!options->poll) return H5FAST_OK;
+static bool poll_is_due(h5fast_round *round) {
+  if (!round->options->poll) return false;
   int64_t now = h5fast_clock_ns();
   if (!round->next_poll_ns) round->next_poll_ns = now + POLL_NS;
-  if (now < round->next_poll_ns) return H5FAST_OK;
-  if (options->poll(options->context, round->done, round->total)) {
+  return now >= round->next_poll_ns;
+}
+
+static h5fast_status poll_caller(h5fast_round *round, int64_t done, h5fast_error *error) {
+  const h5fast_run_options *options = round->options;
+  if (done < round->total && options->poll(options->context, done, round->total)) {
     return H5FAST_OBJECT_FAIL(error, H5FAST_E_CANCELLED, round->subject, "the read was stopped");
   }
   round->next_poll_ns = h5fast_clock_ns() + POLL_NS;
   return H5FAST_OK;
 }
 
-static h5fast_status run_task(h5fast_round *round, const h5fast_task *task, h5fast_piece *piece,
-                              h5fast_workspace **workspace, h5fast_error *error) {
-  int64_t done = 0;
-  H5FAST_TRY(h5fast_task_run(task, piece, workspace, &done, error));
-  bool unfinished =
-      atomic_fetch_add_explicit(&round->done, done, memory_order_relaxed) + done < round->total;
-  return unfinished && workspace == &round->workspace ? poll_caller(round, error) : H5FAST_OK;
-}
-
 h5fast_status h5fast_round_run_here(h5fast_round *round, const h5fast_task *task,
                                     h5fast_piece *piece) {
-  return run_task(round, task, piece, &round->workspace, round->error);
+  H5FAST_TRY(h5fast_task_run(task, piece, &round->workspace, &round->done, round->error));
+  bool polls = round->done < round->total && poll_is_due(round);
+  return polls ? poll_caller(round, round->done, round->error) : H5FAST_OK;
+}
+
+static int64_t bytes_done(const shift *shared) {
+  int64_t done = shared->round->done;
+  for (int i = 0; i < shared->threads; i++) done += shared->stretches[i].done;
+  return done;
 }
 
 static void hint_ahead(const h5fast_round *round, stretch *from, int next) {
@@ -69,13 +73,19 @@ static void work(void *context, int seat) {
   h5fast_workspace *own = NULL, **workspace = seat ? &own : &round->workspace;
   h5fast_piece piece;
   h5fast_error error;
+  int64_t done = 0;
   for (int turn = 0; turn < shared->threads; turn++) {
     stretch *from = &shared->stretches[(seat + turn) % shared->threads];
     for (int next; shared->status == H5FAST_OK && (next = from->next++) < from->end;) {
       if (shared->cold && next >= from->hinted) hint_ahead(round, from, next);
       const h5fast_task *task = &round->tasks[next];
       h5fast_job_piece(task->piece.job, task->piece.ordinal, &piece);
-      h5fast_status status = run_task(round, task, &piece, workspace, &error), none = H5FAST_OK;
+      h5fast_status status = h5fast_task_run(task, &piece, workspace, &done, &error);
+      atomic_store_explicit(&shared->stretches[seat].done, done, memory_order_relaxed);
+      if (status == H5FAST_OK && seat == 0 && poll_is_due(round)) {
+        status = poll_caller(round, bytes_done(shared), &error);
+      }
+      h5fast_status none = H5FAST_OK;
       if (status != H5FAST_OK && atomic_compare_exchange_strong(&shared->status, &none, status) &&
           round->error) {
         *round->error = error;
@@ -103,6 +113,7 @@ h5fast_status h5fast_round_run(h5fast_round *round) {
   for (int i = 0; i < shared.threads; i++) {
     atomic_init(&shared.stretches[i].next, round->count * i / shared.threads);
     atomic_init(&shared.stretches[i].hinted, 0);
+    atomic_init(&shared.stretches[i].done, 0);
     shared.stretches[i].end = round->count * (i + 1) / shared.threads;
   }
   h5fast_crew crew = {.work = work, .context = &shared, .seats = shared.threads - 1};
@@ -112,6 +123,7 @@ h5fast_status h5fast_round_run(h5fast_round *round) {
     shared.status = H5FAST_OBJECT_FAIL(round->error, H5FAST_E_CANCELLED, round->subject,
                                        "this process was forked during the read; read it again");
   }
+  round->done = bytes_done(&shared);
   h5fast_round_clear(round);
   return shared.status;
 }

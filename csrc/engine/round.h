@@ -9,8 +9,7 @@ typedef struct {
   const h5fast_object *subject; /* named when the run is stopped */
   h5fast_error *error;
   int threads;
-  int64_t total;
-  _Atomic int64_t done;
+  int64_t total, done;
   int64_t next_poll_ns;
   h5fast_workspace *workspace; /* the calling thread's */
 
