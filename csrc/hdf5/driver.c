@@ -243,6 +243,13 @@ static herr_t bound_metadata_cache(hid_t access) {
   return H5Pset_mdc_config(access, &cache);
 }
 
+/* Each open file has a table of half a MiB. If the allocator has given that back, faulting it in
+ * again costs more than the rest of opening, so libhdf5 may keep one. The other limits are its own.
+ */
+static herr_t keep_spare_cache(void) {
+  return H5set_free_list_limits(2 << 20, 1 << 20, 4 << 20, 256 << 10, 16 << 20, 1 << 20);
+}
+
 int64_t h5fast_driver_open(h5fast_file *file) {
   /* A host that shares our libhdf5 may have restarted it with H5close. */
   static hid_t driver = H5I_INVALID_HID, access = H5I_INVALID_HID;
@@ -250,7 +257,7 @@ int64_t h5fast_driver_open(h5fast_file *file) {
     if ((driver = H5FDregister(&driver_class)) < 0) return -1;
     if ((access = H5Pcreate(H5P_FILE_ACCESS)) < 0) return -1;
     H5Pset_fclose_degree(access, H5F_CLOSE_STRONG);
-    if (bound_metadata_cache(access) < 0) return -1;
+    if (bound_metadata_cache(access) < 0 || keep_spare_cache() < 0) return -1;
   }
   size_t cache_bytes = file->options.rdcc_nbytes < 0 ? 0 : CHUNK_CACHE_BYTES;
   if (H5Pset_cache(access, 0, CHUNK_SLOTS, cache_bytes, 0.75) < 0) return -1;
