@@ -29,14 +29,17 @@ from . import models, peers
 BATCH = 64
 
 
-def caffe_batches(data: Data, threads: int) -> Case:
+def caffe_batches(data: Data, threads: int, gzip: bool = False, mmap: bool = False) -> Case:
     """One shuffled pass over two files of CIFAR-shaped images. A label is its image's number."""
     rows = BATCH * data.scaled(64)
     images = data.weights((2 * rows, 3, 32, 32))
     numbers = np.arange(2 * rows, dtype="f4")
     parts = np.s_[:rows], np.s_[rows:]
+    # Level 1, like Caffe's own sample data, in chunks of h5py's choosing.
+    stem = "caffe-gzip" if gzip else "caffe"
+    storage = {"compression": "gzip", "compression_opts": 1} if gzip else {}
     paths = [
-        data.hdf5(f"caffe-{i}", {"data": images[part], "label": numbers[part]})
+        data.hdf5(f"{stem}-{i}", {"data": images[part], "label": numbers[part]}, **storage)
         for i, part in enumerate(parts)
     ]
     out, labels = aligned_empty(images.shape, "f4"), aligned_empty(numbers.shape, "f4")
@@ -56,7 +59,7 @@ def caffe_batches(data: Data, threads: int) -> Case:
         from h5fast.layouts import caffe
 
         def read() -> None:
-            with caffe.Batches(paths, ["data", "label"], BATCH, shuffle=True) as stream:
+            with caffe.Batches(paths, ["data", "label"], BATCH, shuffle=True, mmap=mmap) as stream:
                 for buffers in batches:
                     stream.next_into(buffers)
 
@@ -82,6 +85,8 @@ def caffe_batches(data: Data, threads: int) -> Case:
                 buffers[name][...] = values
 
     case.spelling(H5PY, "a file at a time, as Caffe does")(lambda _: partial(fill, whole_files))
+    if gzip:  # to read each batch's rows would decode most of the file for every batch
+        return case
     case.spelling(H5PY, "ds[sorted rows] for each batch")(lambda _: partial(fill, rows_as_needed))
 
     order = np.concatenate([seeded("caffe").permutation(rows) + i * rows for i in range(2)])
@@ -207,6 +212,8 @@ def _offset(path: Any, name: str) -> int:
 
 ROWS = [
     Row("caffe", "Caffe: shuffled batches", caffe_batches, 3),
+    Row("caffe-mmap", "Caffe: shuffled batches, mmap=True", partial(caffe_batches, mmap=True), 3),
+    Row("caffe-gzip", "Caffe: shuffled batches of gzip", partial(caffe_batches, gzip=True), 3),
     Row("one", "ONE: 2,000 small records", one_records, 3),
     Row("lbann", "LBANN: int16 slabs to float32", lbann_slabs, 3),
 ]
