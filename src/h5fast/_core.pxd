@@ -1,70 +1,13 @@
 # The C core's internal headers; they document what is declared here.
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
-
-cdef extern from "h5fast.h" nogil:
-    enum:
-        H5FAST_MAX_NDIM
-        H5FAST_OFF
-
-    ctypedef enum h5fast_status:
-        H5FAST_OK
-        H5FAST_E_ARGUMENT
-        H5FAST_E_IO
-        H5FAST_E_NOT_FOUND
-        H5FAST_E_SHAPE
-        H5FAST_E_DTYPE
-        H5FAST_E_FORMAT
-        H5FAST_E_UNSUPPORTED
-        H5FAST_E_EXTERNAL
-        H5FAST_E_CHANGED
-        H5FAST_E_LIMIT
-        H5FAST_E_MEMORY
-        H5FAST_E_RANGE
-        H5FAST_E_CLOSED
-        H5FAST_E_CANCELLED
-
-    ctypedef struct h5fast_error:
-        h5fast_status status
-        char message[512]
-
-    ctypedef enum h5fast_dtype:
-        H5FAST_OTHER
-        H5FAST_BOOL
-        H5FAST_I8
-        H5FAST_I16
-        H5FAST_I32
-        H5FAST_I64
-        H5FAST_U8
-        H5FAST_U16
-        H5FAST_U32
-        H5FAST_U64
-        H5FAST_F16
-        H5FAST_BF16
-        H5FAST_F32
-        H5FAST_F64
-        H5FAST_C64
-        H5FAST_C128
-
-    ctypedef enum h5fast_kind:
-        H5FAST_GROUP
-        H5FAST_DATASET
-        H5FAST_DATATYPE
-
-    ctypedef enum h5fast_external:
-        H5FAST_EXTERNAL_NEARBY
-        H5FAST_EXTERNAL_NONE
-        H5FAST_EXTERNAL_ANY
-
-    ctypedef struct h5fast_open_options:
-        size_t size
-        int threads
-        int mmap
-        h5fast_external external
-        int accelerate
-        int locking
-        int64_t max_bytes
-        int64_t rdcc_nbytes
+from h5fast cimport (
+    H5FAST_BF16, H5FAST_BOOL, H5FAST_DATASET, H5FAST_E_ARGUMENT, H5FAST_E_CANCELLED,
+    H5FAST_E_CHANGED, H5FAST_E_CLOSED, H5FAST_E_DTYPE, H5FAST_E_EXTERNAL, H5FAST_E_FORMAT,
+    H5FAST_E_IO, H5FAST_E_LIMIT, H5FAST_E_MEMORY, H5FAST_E_NOT_FOUND, H5FAST_E_RANGE,
+    H5FAST_E_SHAPE, H5FAST_E_UNSUPPORTED, H5FAST_MAX_NDIM, H5FAST_OFF, H5FAST_OTHER, h5fast_dtype,
+    h5fast_error, h5fast_external, h5fast_kind, h5fast_open_options, h5fast_status,
+)
 
 
 cdef extern from "base/machine.h" nogil:
