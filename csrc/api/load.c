@@ -26,11 +26,6 @@ typedef struct {
   int64_t staged_bytes;
 } job;
 
-static h5fast_status fail_memory(const job *job, h5fast_error *error) {
-  return h5fast_fail(error, H5FAST_E_MEMORY, job->items->file->name, job->items->name,
-                     "out of memory while planning the read");
-}
-
 static size_t hash_item(const h5fast_item *item) {
   uint64_t hash = (uintptr_t)item->file;
   for (const char *c = item->name; *c; c++) hash = (hash ^ (uint8_t)*c) * 0x100000001b3u;
@@ -50,7 +45,7 @@ static size_t first_of_name(const h5fast_item *items, size_t i, size_t *firsts, 
 /* Batches name a few datasets many times, and a lookup costs more than a small read. */
 static h5fast_status find_datasets(job *job, h5fast_error *error) {
   size_t slots = 2 * job->count + 1, *firsts = calloc(slots, sizeof *firsts);
-  if (!firsts) return fail_memory(job, error);
+  if (!firsts) return H5FAST_OBJECT_FAIL_MEMORY(error, job->items);
   h5fast_status status = H5FAST_OK;
   for (size_t i = 0; i < job->count && !status; i++) {
     h5fast_object **dataset = &job->requests[i].dataset;
@@ -115,7 +110,8 @@ static h5fast_status stage(job *job, size_t i, const h5fast_target *target, h5fa
                        "reshaping into these strides needs %lld bytes, but max_bytes is %lld",
                        (long long)job->staged_bytes, (long long)dataset->file->options.max_bytes);
   if (!job->staged) job->staged = calloc(job->count, sizeof *job->staged);
-  if (!job->staged || !(job->staged[i] = malloc((size_t)bytes))) return fail_memory(job, error);
+  if (!job->staged || !(job->staged[i] = malloc((size_t)bytes)))
+    return H5FAST_OBJECT_FAIL_MEMORY(error, job->items);
   job->requests[i].destination = job->staged[i];
   return H5FAST_OK;
 }
@@ -150,13 +146,13 @@ static h5fast_status plan_item(job *job, size_t i, h5fast_axis *axes, h5fast_err
 
 static h5fast_status plan(job *job, h5fast_error *error) {
   job->requests = calloc(job->count, sizeof *job->requests);
-  if (!job->requests) return fail_memory(job, error);
+  if (!job->requests) return H5FAST_OBJECT_FAIL_MEMORY(error, job->items);
   H5FAST_TRY(find_datasets(job, error));
 
   size_t axis_count = 0;
   for (size_t i = 0; i < job->count; i++) axis_count += (size_t)job->requests[i].dataset->rank;
   job->axes = calloc(axis_count + 1, sizeof *job->axes);
-  if (!job->axes) return fail_memory(job, error);
+  if (!job->axes) return H5FAST_OBJECT_FAIL_MEMORY(error, job->items);
   h5fast_axis *axes = job->axes;
   for (size_t i = 0; i < job->count; i++) {
     H5FAST_TRY(plan_item(job, i, axes, error));

@@ -197,10 +197,6 @@ static h5fast_status budget(h5fast_stream *stream, int64_t bytes, h5fast_error *
               (long long)stream->allocated, (long long)limit);
 }
 
-static h5fast_status fail_memory(const h5fast_stream *stream, h5fast_error *error) {
-  return FAIL(stream, H5FAST_E_MEMORY, "out of memory while opening a stream");
-}
-
 /* Written now, so that a read meets no page fault. Zeros would let the compiler call calloc. */
 static uint8_t *allocate_resident(int64_t bytes) {
   uint8_t *memory = malloc((size_t)H5FAST_MAX(bytes, 1));
@@ -210,13 +206,13 @@ static uint8_t *allocate_resident(int64_t bytes) {
 static h5fast_status allocate_stored(h5fast_stream *stream, int64_t bytes, h5fast_error *error) {
   H5FAST_TRY(budget(stream, bytes, error));
   stream->stored = allocate_resident(bytes);
-  return stream->stored ? H5FAST_OK : fail_memory(stream, error);
+  return stream->stored ? H5FAST_OK : H5FAST_OBJECT_FAIL_MEMORY(error, stream->dataset);
 }
 
 static h5fast_status locate_chunks(h5fast_stream *stream, int64_t count, int64_t *largest,
                                    h5fast_error *error) {
   stream->chunks = calloc((size_t)count, sizeof *stream->chunks);
-  if (!stream->chunks) return fail_memory(stream, error);
+  if (!stream->chunks) return H5FAST_OBJECT_FAIL_MEMORY(error, stream->dataset);
   int64_t origin[H5FAST_MAX_NDIM] = {0};
   h5fast_status status = H5FAST_OK;
   h5fast_lock();
@@ -239,7 +235,7 @@ static h5fast_status create_decoder(h5fast_stream *stream, h5fast_error *error) 
     return FAIL(stream, status,
                 "cannot stream it, since blosc allocates as it decodes; use h5fast_load_slab, or "
                 "store it with zstd, lz4, lzf or gzip");
-  return status ? fail_memory(stream, error) : H5FAST_OK;
+  return status ? H5FAST_OBJECT_FAIL_MEMORY(error, stream->dataset) : H5FAST_OK;
 }
 
 static h5fast_status allocate_slots(h5fast_stream *stream, int64_t band_bytes,
@@ -249,7 +245,7 @@ static h5fast_status allocate_slots(h5fast_stream *stream, int64_t band_bytes,
   for (int slot = 0; slot < stream->slot_count; slot++) {
     stream->slots[slot].band = -1;
     stream->slots[slot].bytes = allocate_resident(band_bytes);
-    if (!stream->slots[slot].bytes) return fail_memory(stream, error);
+    if (!stream->slots[slot].bytes) return H5FAST_OBJECT_FAIL_MEMORY(error, stream->dataset);
   }
   return H5FAST_OK;
 }
@@ -319,9 +315,7 @@ h5fast_status h5fast_stream_open(h5fast_file *file, const char *name, h5fast_dty
   H5FAST_REQUIRE(file);
   H5FAST_REQUIRE(name);
   h5fast_stream *made = calloc(1, sizeof *made);
-  if (!made)
-    return h5fast_fail(error, H5FAST_E_MEMORY, file->name, name,
-                       "out of memory while opening a stream");
+  if (!made) return h5fast_fail_memory(error, file->name, name);
   h5fast_status status = h5fast_find_kind(file, name, H5FAST_DATASET, &made->dataset, error);
   if (!status) status = prepare(made, dtype, options, error);
   if (status)

@@ -32,11 +32,6 @@ typedef struct {
   int64_t allocated;
 } walk;
 
-static h5fast_status fail_memory(const walk *walk, const char *path, h5fast_error *error) {
-  return h5fast_fail(error, H5FAST_E_MEMORY, walk->file->name, path,
-                     "out of memory while listing the tree");
-}
-
 static known_group *slot_of(known_group *table, size_t slots, uint64_t address) {
   size_t slot = (size_t)(address * 0x9e3779b97f4a7c15u >> 32) % slots;
   while (table[slot].used && table[slot].address != address) slot = (slot + 1) % slots;
@@ -68,7 +63,7 @@ static h5fast_status descend(walk *walk, h5fast_object *group, const h5fast_node
   level *below = malloc(sizeof *below);
   if (!below || !(known->listed_under = strdup(node->path))) {
     free(below);
-    return fail_memory(walk, node->path, error);
+    return h5fast_fail_memory(error, walk->file->name, node->path);
   }
   h5fast_object_retain(group);
   *below = (level){walk->top, group, known->listed_under, node->depth, *listing, 0};
@@ -87,7 +82,7 @@ static void ascend(walk *walk) {
 /* Completes a group's node, and goes down into the group unless it is cut or was listed before. */
 static h5fast_status meet_group(walk *walk, h5fast_object *group, h5fast_node *node,
                                 h5fast_error *error) {
-  if (!make_room(walk)) return fail_memory(walk, node->path, error);
+  if (!make_room(walk)) return h5fast_fail_memory(error, walk->file->name, node->path);
   known_group *known = slot_of(walk->known, walk->slots, group->address);
   node->target = known->listed_under;
   bool descends = !node->target && node->depth < walk->depth_limit;
@@ -133,7 +128,7 @@ static h5fast_status visit_next(walk *walk, h5fast_visitor visitor, void *contex
   const h5fast_link *link = &top->listing.links[top->next++];
   size_t stem = strcmp(top->path, "/") ? strlen(top->path) : 0;
   char *path = malloc(stem + strlen(link->name) + 2);
-  if (!path) return fail_memory(walk, top->path, error);
+  if (!path) return h5fast_fail_memory(error, walk->file->name, top->path);
   memcpy(path, top->path, stem);
   path[stem] = '/';
   strcpy(path + stem + 1, link->name);

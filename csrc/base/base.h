@@ -43,6 +43,13 @@ H5FAST_PRIVATE h5fast_status h5fast_fail(h5fast_error *error, h5fast_status stat
                                          const char *file, const char *object, const char *format,
                                          ...) __attribute__((format(printf, 5, 6)));
 
+/* H5FAST_E_MEMORY, for an allocation that failed. */
+static inline h5fast_status h5fast_fail_memory(h5fast_error *error, const char *file,
+                                               const char *object) {
+  return h5fast_fail(error, H5FAST_E_MEMORY, file, object,
+                     "out of memory; free some, or let the process have more");
+}
+
 /* Writes a shape as Python prints it, such as "(3,)", and returns `text`. */
 char *h5fast_format_shape(char *text, size_t capacity, int rank, const int64_t *shape);
 

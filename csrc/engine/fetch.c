@@ -32,10 +32,6 @@ h5fast_status h5fast_fail_overflow(const h5fast_object *dataset, const h5fast_co
                             h5fast_dtype_text(converter->conversion.to));
 }
 
-h5fast_status h5fast_fail_memory(const h5fast_object *dataset, h5fast_error *error) {
-  return H5FAST_OBJECT_FAIL(error, H5FAST_E_MEMORY, dataset, "out of memory while reading it");
-}
-
 static span span_of(const h5fast_box_axis *axes, int rank, int64_t gap) {
   span whole = {0, 1, false};
   for (const h5fast_box_axis *axis = axes + rank; axis-- > axes;) {
@@ -89,7 +85,7 @@ static h5fast_status read_through_block(const fetch *from, const h5fast_box_axis
                                         int64_t first, char *to, int64_t low, int64_t high) {
   if (from->hints) return read_elements(from, low, high - low, NULL);
   if (!h5fast_workspace_acquire(from->workspace)) {
-    return h5fast_fail_memory(from->dataset, from->error);
+    return H5FAST_OBJECT_FAIL_MEMORY(from->error, from->dataset);
   }
   uint8_t *bytes = (*from->workspace)->block;
   if (copies_slowly(from, low, bytes)) bytes += H5FAST_BLOCK_SLACK;

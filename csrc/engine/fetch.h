@@ -22,6 +22,5 @@ int64_t h5fast_fetch_cost(const h5fast_box *box, const h5fast_converter *convert
 
 h5fast_status h5fast_fail_overflow(const h5fast_object *dataset, const h5fast_converter *converter,
                                    h5fast_error *error);
-h5fast_status h5fast_fail_memory(const h5fast_object *dataset, h5fast_error *error);
 
 #endif

@@ -135,7 +135,7 @@ static h5fast_status lay_tiles_in_line(h5fast_job *job, h5fast_arena *arena, h5f
     return h5fast_check_limit(dataset, INT64_MAX, error);
   }
   int64_t *positions = h5fast_arena_take(arena, lane->count, sizeof *positions);
-  if (!positions) return h5fast_fail_memory(dataset, error);
+  if (!positions) return H5FAST_OBJECT_FAIL_MEMORY(error, dataset);
   int64_t weights[H5FAST_MAX_NDIM];
   int64_t weight = lane->tile;
   for (int axis = dataset->rank - 1; axis >= 0; weight *= tiles_along(job, axis--)) {
@@ -170,7 +170,7 @@ static h5fast_status sort_lane(const h5fast_job *job, h5fast_lane *lane, h5fast_
   if (h5fast_sort(arena, lane->indices, lane->count, largest, &lane->indices, &lane->order)) {
     return H5FAST_OK;
   }
-  return h5fast_fail_memory(job->dataset, error);
+  return H5FAST_OBJECT_FAIL_MEMORY(error, job->dataset);
 }
 
 /* In file order, neighbours share a pread and storage sees one sweep. Long rows share none, and a
@@ -224,14 +224,14 @@ h5fast_status h5fast_job_prepare(h5fast_job *job, const h5fast_request *request,
   job->tile = NULL;
   job->lane_count = job->flat ? 1 : dataset->rank;
   job->lanes = h5fast_arena_take(arena, job->lane_count, sizeof *job->lanes);
-  if (!job->lanes) return h5fast_fail_memory(dataset, error);
+  if (!job->lanes) return H5FAST_OBJECT_FAIL_MEMORY(error, dataset);
   H5FAST_TRY(make_lanes(job, request->axes, error));
   if (!(job->pieces = job->bytes > 0)) return H5FAST_OK;
 
   if (job->general || is_chunked) {
     bool by_slab = job->general && dataset->pipeline.count == 0;
     job->tile = by_slab ? make_slab(job, arena) : dataset->chunk_shape;
-    if (!job->tile) return h5fast_fail_memory(dataset, error);
+    if (!job->tile) return H5FAST_OBJECT_FAIL_MEMORY(error, dataset);
     job->numbered = count_tiles(job) < INT64_MAX;
     if (job->flat) H5FAST_TRY(lay_tiles_in_line(job, arena, error));
   }
@@ -241,7 +241,7 @@ h5fast_status h5fast_job_prepare(h5fast_job *job, const h5fast_request *request,
     if (lane->indices && (lane->tile || repays_sorting(job, lane))) {
       H5FAST_TRY(sort_lane(job, lane, arena, allocated, error));
     }
-    if (lane->tile && !divide_lane(lane, arena)) return h5fast_fail_memory(dataset, error);
+    if (lane->tile && !divide_lane(lane, arena)) return H5FAST_OBJECT_FAIL_MEMORY(error, dataset);
     job->pieces *= lane->parts;
   }
   return H5FAST_OK;

@@ -40,7 +40,7 @@ static h5fast_status add_task(plan *run, const h5fast_task *task, int64_t cost_n
     h5fast_task *tasks = h5fast_arena_take(&run->arena, capacity, sizeof *tasks);
     if (!tasks) {
       h5fast_cached_release(task->cached);
-      return h5fast_fail_memory(task->piece.job->dataset, run->error);
+      return H5FAST_OBJECT_FAIL_MEMORY(run->error, task->piece.job->dataset);
     }
     if (round->count) memcpy(tasks, round->tasks, (size_t)round->count * sizeof *tasks);
     round->tasks = tasks;
@@ -153,7 +153,7 @@ static h5fast_status add_jobs_by_chunk(plan *run, const h5fast_job **jobs, size_
   H5FAST_TRY(h5fast_check_limit(dataset, run->allocated, run->error));
   h5fast_piece_name *names = h5fast_arena_take(&run->arena, count, 2 * sizeof *names);
   int64_t *numbers = h5fast_arena_take(&run->arena, count, sizeof *numbers);
-  if (!names || !numbers) return h5fast_fail_memory(dataset, run->error);
+  if (!names || !numbers) return H5FAST_OBJECT_FAIL_MEMORY(run->error, dataset);
 
   h5fast_piece piece;
   for (size_t i = 0, at = 0; i < job_count; i++) {
@@ -166,7 +166,7 @@ static h5fast_status add_jobs_by_chunk(plan *run, const h5fast_job **jobs, size_
   }
   const int64_t *sorted, *order;
   if (!h5fast_sort(&run->arena, numbers, count, largest, &sorted, &order)) {
-    return h5fast_fail_memory(dataset, run->error);
+    return H5FAST_OBJECT_FAIL_MEMORY(run->error, dataset);
   }
   h5fast_piece_name *by_chunk = names + count;
   for (int64_t start = 0, end = 0; start < count; start = end) {
@@ -191,7 +191,7 @@ static int compare_datasets(const void *left, const void *right) {
 static h5fast_status add_jobs(plan *run, const h5fast_job *jobs, size_t count) {
   if (count == 1) return add_job(run, jobs);
   const h5fast_job **filtered = h5fast_arena_take(&run->arena, (int64_t)count, sizeof *filtered);
-  if (!filtered) return h5fast_fail_memory(jobs->dataset, run->error);
+  if (!filtered) return H5FAST_OBJECT_FAIL_MEMORY(run->error, jobs->dataset);
   size_t filtered_count = 0;
   for (const h5fast_job *job = jobs; job < jobs + count; job++) {
     if (can_share_chunks(job)) {
@@ -211,7 +211,7 @@ static h5fast_status add_jobs(plan *run, const h5fast_job *jobs, size_t count) {
 
 static h5fast_status read_all(plan *run, const h5fast_request *requests, size_t count) {
   h5fast_job *jobs = h5fast_arena_take(&run->arena, (int64_t)count, sizeof *jobs);
-  if (!jobs) return h5fast_fail_memory(requests->dataset, run->error);
+  if (!jobs) return H5FAST_OBJECT_FAIL_MEMORY(run->error, requests->dataset);
   for (size_t i = 0; i < count; i++) {
     H5FAST_TRY(
         h5fast_job_prepare(&jobs[i], &requests[i], &run->arena, &run->allocated, run->error));

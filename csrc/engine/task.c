@@ -43,7 +43,7 @@ static h5fast_status decode(const h5fast_task *task, const h5fast_piece *piece, 
   size_t stored_bytes = (size_t)task->chunk.size;
   h5fast_decoder *decoder = h5fast_workspace_decoder(workspace);
   uint8_t *buffer = source->bytes ? NULL : h5fast_workspace_buffer(workspace, stored_bytes);
-  if (!decoder || (!buffer && !source->bytes)) return h5fast_fail_memory(dataset, error);
+  if (!decoder || (!buffer && !source->bytes)) return H5FAST_OBJECT_FAIL_MEMORY(error, dataset);
   if (buffer) {
     H5FAST_TRY(
         h5fast_source_read(source, task->chunk.offset, stored_bytes, buffer, dataset->name, error));
@@ -63,7 +63,7 @@ static h5fast_status read_generally(const h5fast_task *task, const h5fast_piece 
                                     h5fast_decoded *decoded, h5fast_error *error) {
   h5fast_object *dataset = task->piece.job->dataset;
   if (!out && !(out = h5fast_workspace_buffer(workspace, size))) {
-    return h5fast_fail_memory(dataset, error);
+    return H5FAST_OBJECT_FAIL_MEMORY(error, dataset);
   }
   *decoded = (h5fast_decoded){.bytes = out};
   return h5fast_general_read(dataset, piece->origin, piece->extent, piece->room, out, error);

@@ -24,7 +24,7 @@ static h5fast_status fail(const opened *ids, const char *doing, h5fast_error *er
 }
 
 static h5fast_status fail_memory(const opened *ids, h5fast_error *error) {
-  return h5fast_fail(error, H5FAST_E_MEMORY, ids->object->file->name, ids->label, "out of memory");
+  return h5fast_fail_memory(error, ids->object->file->name, ids->label);
 }
 
 static h5fast_status budget(opened *ids, int64_t bytes, h5fast_error *error) {

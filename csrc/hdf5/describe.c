@@ -12,10 +12,6 @@ static h5fast_status fail(const h5fast_object *dataset, const char *doing, h5fas
   return h5fast_hdf5_fail(error, dataset->file->name, dataset->name, doing);
 }
 
-static h5fast_status fail_memory(const h5fast_object *dataset, h5fast_error *error) {
-  return H5FAST_OBJECT_FAIL(error, H5FAST_E_MEMORY, dataset, "out of memory while opening it");
-}
-
 static h5fast_status describe_shape(h5fast_object *dataset, hid_t id, h5fast_error *error) {
   hid_t space = H5Dget_space(id);
   if (space < 0) return fail(dataset, "read its shape", error);
@@ -33,7 +29,7 @@ static h5fast_status describe_shape(h5fast_object *dataset, hid_t id, h5fast_err
 
   /* The chunk shape lives in the same block. */
   dataset->shape = malloc((2 * (size_t)rank + 1) * sizeof *dataset->shape);
-  if (!dataset->shape) return fail_memory(dataset, error);
+  if (!dataset->shape) return H5FAST_OBJECT_FAIL_MEMORY(error, dataset);
   dataset->rank = is_null ? -1 : rank;
   for (int axis = 0; axis < rank; axis++) {
     if (lengths[axis] > INT64_MAX || lengths[axis] > limits[axis]) {
@@ -88,7 +84,7 @@ static h5fast_status describe_filters(h5fast_object *dataset, hid_t creation, h5
   if (count < 0 || count > H5FAST_MAX_FILTERS) return fail(dataset, "read its filters", error);
   if (count == 0) return H5FAST_OK;
   h5fast_filter *filters = calloc((size_t)count, sizeof *filters);
-  if (!filters) return fail_memory(dataset, error);
+  if (!filters) return H5FAST_OBJECT_FAIL_MEMORY(error, dataset);
   dataset->pipeline.filters = filters;
   dataset->pipeline.count = count;
   for (int i = 0; i < count; i++) {

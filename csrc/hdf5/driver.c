@@ -92,7 +92,7 @@ static H5FD_t *open_file(const char *name, unsigned flags, hid_t access, haddr_t
   driver_file *file = calloc(1, sizeof *file);
   if (file) file->guest_stamp = stamp;
   if (!file || (is_guest && !(file->guest_path = strdup(name)))) {
-    h5fast_fail(&error, H5FAST_E_MEMORY, NULL, NULL, "out of memory");
+    h5fast_fail_memory(&error, NULL, NULL);
   } else if (!is_guest || seat_guest(file, &error) == H5FAST_OK) {
     const h5fast_source *source = is_guest ? &guest_source : &host->source;
     file->host = host;

@@ -107,7 +107,7 @@ static h5fast_status admit_found(const search *state, h5fast_file *opened, h5fas
     return h5fast_fail(error, H5FAST_E_EXTERNAL, opened->name, NULL, "its path is too long");
   }
   if (!opened->path || !(opened->alias = strdup(name))) {
-    return h5fast_fail(error, H5FAST_E_MEMORY, opened->name, NULL, "out of memory");
+    return h5fast_fail_memory(error, opened->name, NULL);
   }
   return h5fast_guest_admit(h5fast_virtual_host(), name, opened, error);
 }
@@ -134,7 +134,7 @@ static h5fast_status open_found(const search *state, const char *object, h5fast_
 
   h5fast_status status = H5FAST_OK;
   if (from->boundary && !opened->boundary) {
-    status = h5fast_fail(error, H5FAST_E_MEMORY, from->name, object, "out of memory");
+    status = h5fast_fail_memory(error, from->name, object);
   } else if (opened->source.stamp.device != (uint64_t)state->status.st_dev ||
              opened->source.stamp.inode != (uint64_t)state->status.st_ino) {
     status = h5fast_fail(error, H5FAST_E_CHANGED, opened->name, NULL,

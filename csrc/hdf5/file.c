@@ -16,10 +16,6 @@
 #include "hdf5/versions.h"
 #include "source/probe.h"
 
-static h5fast_status fail_memory(const char *name, h5fast_error *error) {
-  return h5fast_fail(error, H5FAST_E_MEMORY, name, NULL, "out of memory while opening it");
-}
-
 static void destroy(h5fast_file *file) {
   int saved_errno = errno;
   free(file->name);
@@ -50,12 +46,13 @@ static h5fast_status note_location(h5fast_file *file, const char *path, h5fast_e
   char folder[PATH_MAX] = "";
   if (path[0] != '/' && !getcwd(folder, sizeof folder)) return H5FAST_OK;
   size_t size = strlen(folder) + strlen(path) + 2;
-  if (!(file->path = malloc(size))) return fail_memory(file->name, error);
+  if (!(file->path = malloc(size))) return h5fast_fail_memory(error, file->name, NULL);
   snprintf(file->path, size, "%s%s%s", folder, folder[0] && folder[1] ? "/" : "", path);
   if (file->source.in_archive || !realpath(file->path, folder)) return H5FAST_OK;
   char *slash = strrchr(folder, '/');
   slash[slash == folder] = '\0';
-  return (file->boundary = strdup(folder)) ? H5FAST_OK : fail_memory(file->name, error);
+  return (file->boundary = strdup(folder)) ? H5FAST_OK
+                                           : h5fast_fail_memory(error, file->name, NULL);
 }
 
 static h5fast_status open_in_libhdf5(h5fast_file *file, h5fast_error *error) {
@@ -99,7 +96,7 @@ static h5fast_status finish_open(h5fast_file *file, h5fast_status status, const 
 h5fast_status h5fast_file_open_path(const char *path, const h5fast_open_options *options,
                                     h5fast_file **opened, h5fast_error *error) {
   h5fast_file *file = create(path, options);
-  if (!file) return fail_memory(path, error);
+  if (!file) return h5fast_fail_memory(error, path, NULL);
   h5fast_status status = h5fast_source_open_path(&file->source, path, file->name, error);
   return finish_open(file, status, path, opened, error);
 }
@@ -108,7 +105,7 @@ h5fast_status h5fast_file_open_descriptor(int descriptor, int64_t base, int64_t 
                                           const char *name, const h5fast_open_options *options,
                                           h5fast_file **opened, h5fast_error *error) {
   h5fast_file *file = create(name, options);
-  if (!file) return fail_memory(name, error);
+  if (!file) return h5fast_fail_memory(error, name, NULL);
   h5fast_status status =
       h5fast_source_open_descriptor(&file->source, descriptor, base, size, file->name, error);
   return finish_open(file, status, NULL, opened, error);
@@ -118,7 +115,7 @@ h5fast_status h5fast_file_open_memory(const void *bytes, int64_t size, const cha
                                       const h5fast_open_options *options, h5fast_file **opened,
                                       h5fast_error *error) {
   h5fast_file *file = create(name, options);
-  if (!file) return fail_memory(name, error);
+  if (!file) return h5fast_fail_memory(error, name, NULL);
   h5fast_source_open_memory(&file->source, bytes, size, file->name);
   return finish_open(file, H5FAST_OK, NULL, opened, error);
 }

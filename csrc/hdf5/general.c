@@ -27,10 +27,6 @@ void h5fast_checked_free(struct h5fast_checked *checked) {
   free(checked);
 }
 
-static h5fast_status fail_memory(const h5fast_object *dataset, h5fast_error *error) {
-  return H5FAST_OBJECT_FAIL(error, H5FAST_E_MEMORY, dataset, "out of memory while reading it");
-}
-
 h5fast_status h5fast_dataset_check_sound(const h5fast_object *dataset, h5fast_error *error) {
   if (!dataset->damage) return H5FAST_OK;
   return H5FAST_OBJECT_FAIL(error, H5FAST_E_FORMAT, dataset,
@@ -51,7 +47,7 @@ static h5fast_status start_checking(h5fast_object *dataset, h5fast_error *error)
   }
   if (!(dataset->checked = calloc(1, sizeof *dataset->checked))) {
     if (creation >= 0) H5Pclose(creation);
-    return fail_memory(dataset, error);
+    return H5FAST_OBJECT_FAIL_MEMORY(error, dataset);
   }
   dataset->checked->creation = creation;
   return H5FAST_OK;
@@ -92,7 +88,7 @@ static h5fast_status try_decoding(h5fast_object *dataset, const int64_t *origin,
   h5fast_status status = stored && decoder
                              ? h5fast_source_read(&dataset->file->source, chunk->offset,
                                                   (size_t)chunk->size, stored, dataset->name, error)
-                             : fail_memory(dataset, error);
+                             : H5FAST_OBJECT_FAIL_MEMORY(error, dataset);
   if (status == H5FAST_OK) {
     h5fast_decoded decoded;
     status = h5fast_decode(decoder, &dataset->pipeline, chunk->skip_mask, stored,
@@ -152,7 +148,7 @@ static h5fast_status check_chunks(h5fast_object *dataset, const int64_t *start,
   uint8_t **sound = &dataset->checked->sound_chunks;
   if (!*sound && chunks <= MOST_REMEMBERED_CHUNKS &&
       !(*sound = calloc((size_t)chunks / 8 + 1, 1))) {
-    return fail_memory(dataset, error);
+    return H5FAST_OBJECT_FAIL_MEMORY(error, dataset);
   }
   for (int axis = 0; axis >= 0 && !dataset->never_written;) {
     int64_t number = 0;

@@ -62,7 +62,7 @@ h5fast_status h5fast_guest_admit(h5fast_file *host, const char *name, const h5fa
     if (tsearch(added, &host->guests->files, compare_admissions)) return H5FAST_OK;
   }
   free(added);
-  return h5fast_fail(error, H5FAST_E_MEMORY, host->name, NULL, "out of memory");
+  return h5fast_fail_memory(error, host->name, NULL);
 }
 
 const char *h5fast_guest_find(h5fast_file *host, const char *name, h5fast_stamp *stamp) {

@@ -8,10 +8,6 @@
 #include "hdf5/library.h"
 #include "hdf5/versions.h"
 
-static h5fast_status fail_memory(const h5fast_object *group, h5fast_error *error) {
-  return H5FAST_OBJECT_FAIL(error, H5FAST_E_MEMORY, group, "out of memory while reading its links");
-}
-
 static h5fast_status fail(const h5fast_object *group, h5fast_error *error) {
   return h5fast_hdf5_fail(error, group->file->name, group->name, "read its links");
 }
@@ -28,7 +24,7 @@ static h5fast_status copy_link(const h5fast_object *group, hid_t id, const char 
   size_t name_size = strlen(name) + 1, value_size = has_value ? info->u.val_size : 0;
   /* Three more zeros end both strings of an external link, whatever the file holds. */
   *link = (h5fast_link){.kind = kind, .name = calloc(name_size + value_size + 3, 1)};
-  if (!link->name) return fail_memory(group, error);
+  if (!link->name) return H5FAST_OBJECT_FAIL_MEMORY(error, group);
   memcpy(link->name, name, name_size);
   char *value = link->name + name_size;
   if (has_value && H5Lget_val(id, name, value, value_size, H5P_DEFAULT) < 0) {
@@ -77,7 +73,7 @@ static herr_t collect(hid_t id, const char *name, const h5fast_link_info *info, 
     into->capacity = 2 * into->capacity + 8;
     h5fast_link *links = realloc(listing->links, into->capacity * sizeof *links);
     if (!links) {
-      into->status = fail_memory(into->group, into->error);
+      into->status = H5FAST_OBJECT_FAIL_MEMORY(into->error, into->group);
       return 1;
     }
     listing->links = links;

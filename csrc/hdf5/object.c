@@ -54,10 +54,6 @@ h5fast_status h5fast_object_open_id(h5fast_object *object, int64_t *id, h5fast_e
   return status;
 }
 
-static h5fast_status fail_memory(const h5fast_file *file, const char *name, h5fast_error *error) {
-  return h5fast_fail(error, H5FAST_E_MEMORY, file->name, name, "out of memory while opening it");
-}
-
 /* Takes over `name`, which may be NULL for want of memory, unless it fails. */
 static h5fast_object *create(h5fast_file *file, h5fast_kind kind, uint64_t address, char *name) {
   h5fast_object *object = name ? calloc(1, sizeof *object) : NULL;
@@ -82,7 +78,7 @@ h5fast_status h5fast_object_adopt(h5fast_file *file, int64_t id, uint64_t addres
                                                        : H5FAST_DATATYPE,
                                  address, name);
   if (!object) {
-    fail_memory(file, name, error);
+    h5fast_fail_memory(error, file->name, name);
     free(name);
     H5Oclose(id);
     return H5FAST_E_MEMORY;
@@ -124,7 +120,7 @@ static h5fast_status try_plain(h5fast_file *file, uint64_t address, const char *
   if (!shape || !(*object = create(file, H5FAST_DATASET, address, own_name))) {
     free(shape);
     free(own_name);
-    return fail_memory(file, name, error);
+    return h5fast_fail_memory(error, file->name, name);
   }
   (*object)->rank = plain.rank;
   (*object)->shape = memcpy(shape, plain.shape, (size_t)plain.rank * sizeof *shape);

@@ -132,5 +132,7 @@ H5FAST_PRIVATE h5fast_status h5fast_group_follow(h5fast_object *group, const h5f
 /* h5fast_fail, naming the object and its file. */
 #define H5FAST_OBJECT_FAIL(error, status, object, ...) \
   h5fast_fail(error, status, (object)->file->name, (object)->name, __VA_ARGS__)
+#define H5FAST_OBJECT_FAIL_MEMORY(error, object) \
+  h5fast_fail_memory(error, (object)->file->name, (object)->name)
 
 #endif

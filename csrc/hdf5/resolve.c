@@ -43,11 +43,6 @@ static char *join(const char *folder, const char *path) {
   return joined;
 }
 
-static h5fast_status fail_memory(const lookup *search) {
-  return h5fast_fail(search->error, H5FAST_E_MEMORY, search->file, search->name,
-                     "out of memory while looking for it");
-}
-
 static herr_t refuse_external_link(const char *from_file, const char *from_group,
                                    const char *to_file, const char *to_object, unsigned *flags,
                                    hid_t access, void *data) {
@@ -131,7 +126,7 @@ static h5fast_status follow(lookup *search, h5fast_object *group, const h5fast_l
                        MOST_LINKS_FOLLOWED);
   }
   char *name = join(group->name, link->name);
-  if (!name) return fail_memory(search);
+  if (!name) return h5fast_fail_memory(search->error, search->file, search->name);
   h5fast_status status =
       link->kind == H5FAST_LINK_HARD
           ? h5fast_object_at(group->file, link->address, name, object, search->error)
@@ -176,7 +171,8 @@ static h5fast_status walk(lookup *search, h5fast_file *file, h5fast_object *grou
   for (size_t length; (length = next_name(&path, &start));) {
     char *name = strndup(start, length);
     h5fast_object *next = NULL;
-    h5fast_status status = name ? step(search, here, name, &next) : fail_memory(search);
+    h5fast_status status = name ? step(search, here, name, &next)
+                                : h5fast_fail_memory(search->error, search->file, search->name);
     free(name);
     h5fast_object_release(here);
     H5FAST_TRY(status);
@@ -197,7 +193,7 @@ static h5fast_status find(h5fast_file *file, h5fast_object *group, const char *p
   if (group && path[0] != '/') H5FAST_TRY(h5fast_object_borrow_id(group, &from, error));
   char *name = join(group ? group->name : "/", path);
   lookup search = {file->name, name ? name : path, true, MOST_LINKS_FOLLOWED, error};
-  if (!name) return fail_memory(&search);
+  if (!name) return h5fast_fail_memory(search.error, search.file, search.name);
 
   /* libhdf5 runs through a path quicker than a walk does, but only a walk can say what is wrong
    * with one, or leave the file. */

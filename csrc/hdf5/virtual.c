@@ -65,7 +65,7 @@ static h5fast_status read_pattern(const mapping *map, ssize_t (*get)(hid_t, size
   ssize_t length = get(map->list, map->index, NULL, 0);
   if (length < 0) return fail_in_library(map->dataset, error);
   *text = calloc((size_t)length + 1, 1);
-  if (!*text) return fail(map->dataset, H5FAST_E_MEMORY, "out of memory", error);
+  if (!*text) return H5FAST_OBJECT_FAIL_MEMORY(error, map->dataset);
   get(map->list, map->index, *text, (size_t)length + 1);
   return H5FAST_OK;
 }
@@ -110,7 +110,7 @@ static h5fast_status read_mapping(mapping *map, h5fast_error *error) {
 static h5fast_status get_verdict(const mapping *map, int64_t block, h5fast_verdict **verdict,
                                  h5fast_error *error) {
   *verdict = h5fast_verdict_of(h5fast_virtual_host(), map->dataset, map->index, block);
-  return *verdict ? H5FAST_OK : fail(map->dataset, H5FAST_E_MEMORY, "out of memory", error);
+  return *verdict ? H5FAST_OK : H5FAST_OBJECT_FAIL_MEMORY(error, map->dataset);
 }
 
 /* Sources */
@@ -152,7 +152,7 @@ static h5fast_status open_source(const mapping *map, int64_t block, h5fast_verdi
   *exists = true;
   h5fast_status status = file_name && name
                              ? find_source(map->dataset, file_name, name, source, exists, error)
-                             : fail(map->dataset, H5FAST_E_MEMORY, "out of memory", error);
+                             : H5FAST_OBJECT_FAIL_MEMORY(error, map->dataset);
   free(file_name);
   free(name);
   if (status == H5FAST_E_NOT_FOUND) {
@@ -164,7 +164,7 @@ static h5fast_status open_source(const mapping *map, int64_t block, h5fast_verdi
   const h5fast_file *file = (*source)->file;
   if (file != map->dataset->file && !(verdict->path = strdup(file->path))) {
     h5fast_object_release(*source);
-    return fail(map->dataset, H5FAST_E_MEMORY, "out of memory", error);
+    return H5FAST_OBJECT_FAIL_MEMORY(error, map->dataset);
   }
   verdict->stamp = file->source.stamp;
   verdict->weight = OPEN_FILE_BYTES;
@@ -381,7 +381,7 @@ static h5fast_status make_survey(h5fast_object *dataset, hid_t list, h5fast_surv
   size_t count;
   if (H5Pget_virtual_count(list, &count) < 0) return fail_in_library(dataset, error);
   h5fast_reach *reaches = calloc(count + 1, sizeof *reaches);
-  if (!reaches) return fail(dataset, H5FAST_E_MEMORY, "out of memory", error);
+  if (!reaches) return H5FAST_OBJECT_FAIL_MEMORY(error, dataset);
   for (size_t index = 0; index < count; index++) {
     hid_t space = H5Pget_virtual_vspace(list, index);
     h5fast_slab shape;
@@ -419,7 +419,7 @@ static h5fast_status visit_mappings(h5fast_object *dataset, hid_t list, const h5
   H5FAST_TRY(check_nesting(dataset, error));
   h5fast_survey *survey =
       h5fast_survey_of(visiting ? h5fast_virtual_host() : dataset->file, dataset);
-  if (!survey) return fail(dataset, H5FAST_E_MEMORY, "out of memory", error);
+  if (!survey) return H5FAST_OBJECT_FAIL_MEMORY(error, dataset);
   if (!survey->reaches) H5FAST_TRY(make_survey(dataset, list, survey, error));
   if (wanted && survey->held > MOST_HELD_BYTES) {
     h5fast_object_drop_id(dataset);

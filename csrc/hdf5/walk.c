@@ -58,7 +58,7 @@ static bool make_room(h5fast_walk *walk) {
 
 static h5fast_status enter(h5fast_walk *walk, h5fast_object *group, h5fast_error *error) {
   if (!make_room(walk)) {
-    return H5FAST_OBJECT_FAIL(error, H5FAST_E_MEMORY, group, "out of memory while listing it");
+    return H5FAST_OBJECT_FAIL_MEMORY(error, group);
   }
   visit *seen = find_visit(walk->visits, walk->visit_capacity, group->address);
   if (seen->state == INSIDE) return H5FAST_OK;
