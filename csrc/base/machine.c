@@ -121,6 +121,7 @@ void h5fast_ask_for_huge_pages(void *start, size_t bytes) {
 
 void *h5fast_allocate_aligned(size_t bytes, size_t alignment) {
   void *block;
+  alignment = h5fast_alignment_for(bytes, alignment);
   if (posix_memalign(&block, H5FAST_MAX(alignment, sizeof(void *)), H5FAST_MAX(bytes, 1))) {
     return NULL;
   }

@@ -52,6 +52,15 @@ def test_empty(shape, align):
     assert made.flags.writeable and made.flags.c_contiguous
 
 
+@pytest.mark.parametrize("align", [64, 8 << 20])
+def test_a_huge_array_starts_on_a_huge_page_and_can_be_resized(align):
+    made = h5fast.empty((32 << 20) + 5, "u1", align=align)
+    assert made.ctypes.data % max(align, 2 << 20) == 0
+    made[:] = 7
+    made.resize(40 << 20, refcheck=False)
+    assert made.sum(dtype="i8") == 7 * ((32 << 20) + 5)
+
+
 @pytest.mark.parametrize("arguments", [{"shape": 3, "align": 48}, {"shape": -1}])
 def test_empty_refuses_nonsense(arguments):
     with pytest.raises(ValueError, match="power of two|negative"):

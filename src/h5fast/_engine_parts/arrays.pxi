@@ -15,9 +15,10 @@ cdef extern from *:
 
     /* Not posix_memalign, which misses malloc's quick lists and costs a small read a tenth. */
     static void *allocate_data(size_t size, size_t align) {
+      align = h5fast_alignment_for(size, align);
       char *block = malloc(sizeof(aligned_header) + align + size);
       if (!block) return NULL;
-      if (size >= 2 * H5FAST_HUGE_PAGE_BYTES) h5fast_ask_for_huge_pages(block, size);
+      if (size >= 2 * H5FAST_HUGE_PAGE_BYTES) h5fast_ask_for_huge_pages(block, align + size);
       char *data = block + sizeof(aligned_header);
       data += -(uintptr_t)data & (align - 1);
       ((aligned_header *)data)[-1] = (aligned_header){block, size};
