@@ -8,8 +8,8 @@ import pytest
 
 import h5fast
 from h5fast.layouts import lbann
-from support.isolation import open_descriptors
-from support.layouts import bytes_read, same, write
+from support.isolation import bytes_read, open_descriptors
+from support.layouts import same, write
 
 SHAPE = (2, 12, 4, 6)
 KEYS = {"data": "full", "labels": "mask", "responses": "unitPar"}

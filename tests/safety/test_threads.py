@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import h5fast
-from support.isolation import PATIENCE, open_descriptors, run_python
+from support.isolation import PATIENCE, bytes_read, open_descriptors, run_python
 
 VALUES = np.arange(1 << 18, dtype="f4").reshape(512, 512)
 
@@ -124,6 +124,29 @@ def test_ctrl_c_stops_a_long_read_and_the_file_stays_usable(large, accelerate):
             assert file["x"][1000:, 250].tolist() == [250] * 24
     finally:
         signal.signal(signal.SIGINT, previous)
+
+
+def test_ctrl_c_stops_a_long_read_of_strings(tmp_path):
+    with h5py.File(tmp_path / "words.h5", "w") as file:
+        file["words"] = np.array([b"word"] * 400_000, h5py.string_dtype())
+    before = bytes_read()
+
+    def interrupt_once_under_way(*_):
+        if bytes_read() - before > 1 << 20:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+            raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGVTALRM, interrupt_once_under_way)
+    try:
+        with h5fast.File(tmp_path / "words.h5") as file:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.001, 0.001)
+            with pytest.raises(KeyboardInterrupt):
+                file["words"][()]
+            assert bytes_read() - before < (tmp_path / "words.h5").stat().st_size / 2
+            assert file["words"][-1] == b"word"
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)
 
 
 @pytest.mark.parametrize("name", ["packed", "general", "words"])

@@ -34,9 +34,3 @@ def same(actual, expected):
         assert isinstance(actual, np.ndarray)
         assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
         assert actual.tobytes() == expected.tobytes(), f"{actual} != {expected}"
-
-
-def bytes_read():
-    """By this process's system calls, so far."""
-    with open("/proc/self/io") as counters:
-        return int(counters.readline().split()[1])
