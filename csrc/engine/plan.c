@@ -10,9 +10,9 @@
 
 enum {
   /* Slices are long enough to be cheap, and short enough to even out the threads' shares. */
-  SHORTEST_SLICE_NS = 4000,
+  SHORTEST_SLICE_NS = 12000,
   LONGEST_SLICE_NS = 250000,
-  SLICES_PER_THREAD = 16,
+  SLICES_PER_THREAD = 8,
   FEW_TASKS = 16,
   /* Past this the destination will not stay in the caches, so stores may as well bypass them. */
   STREAMING_BYTES = 24 << 20
