@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "engine/spread.h"
+
 enum {
   BATCH = 256,          /* items picked by index at a time */
   LARGEST_ITEM = 16,    /* complex128 */
@@ -145,8 +147,13 @@ static int better_inner_axis(const h5fast_box_axis *axes, int rank, int64_t targ
 
 bool h5fast_scatter(const h5fast_block *block, const h5fast_box_axis *axes, int rank, int64_t first,
                     char *to) {
-  int64_t band;
-  int inner = better_inner_axis(axes, rank, block->converter->to_size, &band);
+  int64_t band, target_size = block->converter->to_size;
+  int inner = better_inner_axis(axes, rank, target_size, &band);
+  bool transposes = inner >= 0 && axes[inner].stride == target_size;
+  h5fast_spread spread;
+  if (!transposes && h5fast_spread_plan(&spread, axes, rank, target_size)) {
+    return h5fast_spread_run(&spread, block, axes, first, to);
+  }
   if (inner < 0) return scatter(block, axes, rank, first, to);
 
   h5fast_box_axis turned[H5FAST_MAX_NDIM];

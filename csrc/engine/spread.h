@@ -1,0 +1,25 @@
+/* Scatters dense stored data to many short runs. h5py's own choice of chunks gives such runs, often
+ * of a few bytes, and a call for each would cost more than decoding them. */
+#ifndef H5FAST_SPREAD_H
+#define H5FAST_SPREAD_H
+
+#include "engine/scatter.h"
+
+enum { H5FAST_MOST_SPREAD_RUNS = 256 };
+
+/* Where the runs go that lie side by side in the block: all of some inner axes, for a band of items
+ * along the next. */
+typedef struct {
+  int outer_rank; /* the axes up to the banded one, which is included */
+  int64_t band, runs_per_item, run_length;
+  int64_t places[H5FAST_MOST_SPREAD_RUNS];
+} h5fast_spread;
+
+/* False if the runs are long, or too few lie side by side. */
+bool h5fast_spread_plan(h5fast_spread *spread, const h5fast_box_axis *axes, int rank,
+                        int64_t target_size);
+/* As h5fast_scatter. */
+bool h5fast_spread_run(const h5fast_spread *spread, const h5fast_block *block,
+                       const h5fast_box_axis *axes, int64_t first, char *to);
+
+#endif
