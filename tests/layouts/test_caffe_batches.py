@@ -251,6 +251,21 @@ def test_a_bad_later_file_raises_and_skips_nothing(tmp_path, contents, error, me
     assert labels_of(batches, 1) == [2, 3]
 
 
+def test_a_damaged_file_does_not_spoil_rows_that_were_read_ahead(tmp_path):
+    """The batch that fails begins in the first file, whose rows the second has overwritten."""
+    paths = write_rows(tmp_path, [250, 250], compression="gzip")
+    sound = paths[1].read_bytes()
+    with h5py.File(paths[1]) as file:
+        chunk = file["label"].id.get_chunk_info(0)
+    paths[1].write_bytes(sound[: chunk.byte_offset] + b"\0\0" + sound[chunk.byte_offset + 2 :])
+    batches = caffe.Batches(paths, NAMES, 60)
+    assert labels_of(batches, 4) == list(range(240))
+    with pytest.raises(h5fast.FormatError, match="1.h5"):
+        next(batches)
+    paths[1].write_bytes(sound)
+    assert labels_of(batches, 2) == list(range(240, 360))
+
+
 def test_one_file_is_open_at_a_time(tmp_path):
     paths = write_rows(tmp_path, [1] * 20)
     before = open_descriptors()

@@ -17,7 +17,7 @@ from .._reading.casting import as_dtype, check_cast, source_dtype
 from .._reading.shapes import shape_of
 from .._reading.targets import as_array, written
 from ._arguments import at_least, rank_in_world
-from ._caffe_rows import Arrays, DataFile, Rows
+from ._caffe_rows import Arrays, DataFile, Room, Rows
 from ._file_lists import StrPath, absolute_paths, read_list_file
 from ._objects import class_fault, require, some
 
@@ -76,6 +76,7 @@ class Batches:
         self._first_path = ""
         self._file: DataFile | None = None
         self._gather = _NO_ROWS  # of the current visit
+        self._room = Room()
         self._closed = False
         self._visit, self._served = self._start_visit(0, 0), 0
         self._shapes = {
@@ -109,6 +110,7 @@ class Batches:
         """Close the current file and free the rows that were read ahead."""
         self._closed, self._gather = True, _NO_ROWS
         self._leave_file()
+        self._room.free()
 
     def __enter__(self) -> Batches:
         return self
@@ -131,7 +133,7 @@ class Batches:
             raise ValueError("these Batches are closed")
         visit, served, filled = self._visit, self._served, 0
         while filled < self._batch_size:
-            self._gather = gather = _NO_ROWS  # frees its rows before more are read ahead
+            self._gather = gather = _NO_ROWS  # its rows may be overwritten now
             count = min(self._batch_size - filled, len(visit.rows) - served)
             if count == 0:
                 visit, served = self._start_visit(visit.number + 1, visit.end), 0
@@ -166,7 +168,7 @@ class Batches:
                 self._check(path, datasets)
                 in_order = not self._shuffle and self._world_size == 1
                 run = self._batch_size if in_order else self._world_size
-                self._file = DataFile(path, file, datasets, run)
+                self._file = DataFile(path, file, datasets, run, self._room)
             except BaseException:
                 source.close()
                 raise

@@ -19,14 +19,40 @@ Rows = range | NDArray[np.int64]
 Arrays = dict[str, NDArray[Any]]
 
 
+class Room:
+    """Memory for rows that are read ahead. It serves file after file, to save the page faults."""
+
+    def __init__(self) -> None:
+        self._memory: NDArray[Any] | None = None
+
+    def arrays_for(self, datasets: dict[str, Node], length: int) -> Arrays:
+        """That many rows of each dataset, in its own type. They replace those given before."""
+        starts = [0]
+        for dataset in datasets.values():
+            starts.append(starts[-1] + math.ceil(length * _row_bytes(dataset) / 64) * 64)
+        if self._memory is None or len(self._memory) < starts[-1]:
+            self.free()
+            self._memory = allocate((starts[-1],), np.dtype("u1"))
+        return {
+            name: np.ndarray((length, *shape_of(node)[1:]), source_dtype(node), self._memory, start)
+            for (name, node), start in zip(datasets.items(), starts, strict=False)
+        }
+
+    def free(self) -> None:
+        self._memory = None
+
+
 class DataFile:
     """An open data file, whose datasets have been checked."""
 
-    def __init__(self, path: str, file: FileHandle, datasets: dict[str, Node], run: int) -> None:
+    def __init__(
+        self, path: str, file: FileHandle, datasets: dict[str, Node], run: int, room: Room
+    ) -> None:
         """`run` is how many rows we would have to read ahead to save one system call."""
         self.path = path
         self.close = file.close
         self._datasets = datasets
+        self._room = room
         self.length = shape_of(next(iter(datasets.values())))[0]
         self._budget = min(_MOST_HELD_BYTES, file.max_bytes // 4)
         self._ahead = [name for name, node in datasets.items() if _is_better_ahead(node, run)]
@@ -40,7 +66,7 @@ class DataFile:
             if served is rows and gather.start <= start and stop <= gather.stop:
                 return gather
             del gather
-            self._latest = None  # frees its rows before the next are read
+            self._latest = None  # its rows may be overwritten now
 
         row_bytes = sum(_row_bytes(self._datasets[name]) for name in self._ahead)
         if self.length * row_bytes <= self._budget:
@@ -58,10 +84,7 @@ class DataFile:
 
     def _read_ahead(self, rows: Rows) -> Arrays:
         nodes = {name: self._datasets[name] for name in self._ahead}
-        held = {
-            name: allocate((len(rows), *shape_of(node)[1:]), source_dtype(node))
-            for name, node in nodes.items()
-        }
+        held = self._room.arrays_for(nodes, len(rows))
         sources = {name: (node, rows, None) for name, node in nodes.items()}
         Gather(sources, 0, len(rows)).read(0, len(rows), held, 0)
         return held
