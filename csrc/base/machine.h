@@ -17,8 +17,7 @@ int64_t h5fast_clock_ns(void);
 /* Faulting in small pages costs more than reading into them. */
 H5FAST_PRIVATE void h5fast_ask_for_huge_pages(void *start, size_t bytes);
 /* malloc maps a block of 32 MiB afresh each time, and the small pages at its ragged ends then take
- * up to a third of its faulting. For smaller blocks, starting on a huge page would waste too much.
- */
+ * up to a third of its faulting. A smaller block would waste too much to start on a huge page. */
 static inline size_t h5fast_alignment_for(size_t bytes, size_t least) {
   return bytes >= 16 * H5FAST_HUGE_PAGE_BYTES ? H5FAST_MAX(least, H5FAST_HUGE_PAGE_BYTES) : least;
 }

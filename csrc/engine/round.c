@@ -16,8 +16,7 @@ typedef struct {
   _Alignas(64) atomic_int next;
   atomic_int hinted; /* tasks before this one have been announced to storage */
   int end;
-  _Atomic int64_t
-      done; /* bytes, by the thread that began here; a shared count would be contended */
+  _Atomic int64_t done; /* bytes, by the thread that began here; one count would be contended */
 } stretch;
 
 typedef struct {

@@ -244,8 +244,7 @@ static herr_t bound_metadata_cache(hid_t access) {
 }
 
 /* Each open file has a table of half a MiB. If the allocator has given that back, faulting it in
- * again costs more than the rest of opening, so libhdf5 may keep one. The other limits are its own.
- */
+ * again costs more than the rest of opening, so libhdf5 may keep one. The rest are its defaults. */
 static herr_t keep_spare_cache(void) {
   return H5set_free_list_limits(2 << 20, 1 << 20, 4 << 20, 256 << 10, 16 << 20, 1 << 20);
 }

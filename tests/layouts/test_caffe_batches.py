@@ -284,6 +284,22 @@ def test_a_batch_too_large_to_allocate(tmp_path):
         caffe.Batches([tmp_path / "wide.h5"], "data", 64)
 
 
+def test_rows_that_are_read_ahead_count_in_their_stored_type(tmp_path):
+    paths = write_rows(tmp_path, [1000], 100, "f8", compression="gzip")
+    batches = caffe.Batches(paths, "data", 1000, dtype="u1", max_bytes=500_000)
+    with pytest.raises(h5fast.LimitError, match="800000"):
+        next(batches)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", ">f4"])
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_rows_of_no_elements_in_unusual_types(tmp_path, dtype, shuffle):
+    batches = caffe.Batches(write_rows(tmp_path, [4], 0), NAMES, 2, dtype=dtype, shuffle=shuffle)
+    first, second = next(batches), next(batches)
+    assert first["data"].shape == second["data"].shape == (2, 0)
+    assert sorted([*first["label"], *second["label"]]) == [0, 1, 2, 3]
+
+
 @pytest.mark.parametrize(
     "change",
     [{"files": []}, {"names": []}, {"batch_size": 0}, {"rank": 1}, {"world_size": 0}, {"seed": -1}],

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._engine import FileHandle, Gather, Node, allocate
+from .._engine import FileHandle, Gather, Node, allocate, check_limit
 from .._reading.casting import source_dtype
 from .._reading.shapes import shape_of
 
@@ -30,6 +30,7 @@ class Room:
         starts = [0]
         for dataset in datasets.values():
             starts.append(starts[-1] + math.ceil(length * _row_bytes(dataset) / 64) * 64)
+            check_limit(dataset, starts[-1])
         if self._memory is None or len(self._memory) < starts[-1]:
             self.free()
             self._memory = allocate((starts[-1],), np.dtype("u1"))
