@@ -8,12 +8,28 @@ enum {
   WIDEST_GAP_BYTES = 4096 /* reading through a wider one costs more than another pread */
 };
 
+/* Where a read goes from the block: to `count` items of the first axis, from `start` on. */
+typedef struct {
+  h5fast_box_axis *axes; /* NULL if it was read in place */
+  int rank;
+  int64_t start, count, first;
+  char *to;
+} delivery;
+
+typedef struct {
+  int count;
+  int64_t block_bytes; /* of the workspace's block, which they will fill */
+  h5fast_read reads[H5FAST_MOST_READS];
+  delivery deliveries[H5FAST_MOST_READS];
+} queue;
+
 typedef struct {
   const h5fast_object *dataset;
   int64_t offset;
   const h5fast_converter *converter;
   h5fast_workspace **workspace;
   h5fast_error *error;
+  queue *waiting;
   h5fast_hints *hints; /* if set, reads are only noted here */
 } fetch;
 
@@ -51,22 +67,55 @@ static span span_of(const h5fast_box_axis *axes, int rank, int64_t gap) {
   return whole;
 }
 
-static h5fast_status read_elements(const fetch *from, int64_t first, int64_t count, void *to) {
-  const h5fast_source *source = &from->dataset->file->source;
+static bool scatter_read(const fetch *from, const delivery *what, const void *bytes) {
+  const h5fast_box_axis whole = what->axes[0];
+  int64_t first = what->first;
+  char *to = what->to;
+  h5fast_axis_narrow(what->axes, what->start, what->count, &first, &to);
+  h5fast_block block = {from->converter, bytes, 0};
+  bool fits = h5fast_scatter(&block, what->axes, what->rank, first, to);
+  what->axes[0] = whole;
+  return fits;
+}
+
+static h5fast_status flush(const fetch *from) {
+  queue *waiting = from->waiting;
+  const h5fast_object *dataset = from->dataset;
+  H5FAST_TRY(h5fast_source_read_many(&dataset->file->source, waiting->reads, waiting->count,
+                                     dataset->name, from->error));
+  for (int i = 0; i < waiting->count; i++) {
+    const delivery *what = &waiting->deliveries[i];
+    if (what->axes && !scatter_read(from, what, waiting->reads[i].to)) {
+      return h5fast_fail_overflow(dataset, from->converter, from->error);
+    }
+  }
+  waiting->count = 0;
+  waiting->block_bytes = 0;
+  return H5FAST_OK;
+}
+
+/* Short reads wait for each other, so that they can share a system call. */
+static h5fast_status read_elements(const fetch *from, int64_t first, int64_t count, void *to,
+                                   const delivery *what) {
   int64_t offset = from->offset + first * from->converter->from_size;
   int64_t size = count * from->converter->from_size;
   if (from->hints) {
-    h5fast_hints_add(from->hints, source, offset, size);
+    h5fast_hints_add(from->hints, &from->dataset->file->source, offset, size);
     return H5FAST_OK;
   }
-  return h5fast_source_read(source, offset, (size_t)size, to, from->dataset->name, from->error);
+  queue *waiting = from->waiting;
+  waiting->reads[waiting->count] = (h5fast_read){offset, size, to};
+  waiting->deliveries[waiting->count++] = *what;
+  bool can_wait = size <= H5FAST_LONGEST_SHORT_READ && waiting->count < H5FAST_MOST_READS;
+  return can_wait ? H5FAST_OK : flush(from);
 }
 
 /* A block at a time: given longer reads from two threads, the kernel stops reading ahead. */
 static h5fast_status read_in_place(const fetch *from, int64_t first, int64_t count, char *to) {
   int64_t size = from->converter->from_size, most = H5FAST_BLOCK_BYTES / size;
   for (int64_t done = 0; done < count; done += most) {
-    H5FAST_TRY(read_elements(from, first + done, H5FAST_MIN(most, count - done), to + done * size));
+    H5FAST_TRY(read_elements(from, first + done, H5FAST_MIN(most, count - done), to + done * size,
+                             &(delivery){0}));
   }
   return H5FAST_OK;
 }
@@ -80,19 +129,20 @@ static bool copies_slowly(const fetch *from, int64_t first, const void *to) {
   return lead > 0 && lead < 32;
 }
 
-/* Reads the elements [low, high) in one call, and scatters what the axes take of them. */
-static h5fast_status read_through_block(const fetch *from, const h5fast_box_axis *axes, int rank,
-                                        int64_t first, char *to, int64_t low, int64_t high) {
-  if (from->hints) return read_elements(from, low, high - low, NULL);
+/* Reads the elements [low, high) at once, for `what` to take its share of them. */
+static h5fast_status read_through_block(const fetch *from, delivery what, int64_t low,
+                                        int64_t high) {
+  if (from->hints) return read_elements(from, low, high - low, NULL, NULL);
   if (!h5fast_workspace_acquire(from->workspace)) {
     return H5FAST_OBJECT_FAIL_MEMORY(from->error, from->dataset);
   }
-  uint8_t *bytes = (*from->workspace)->block;
+  int64_t size = (high - low) * from->converter->from_size;
+  if (from->waiting->block_bytes + size > H5FAST_BLOCK_BYTES) H5FAST_TRY(flush(from));
+  uint8_t *bytes = (*from->workspace)->block + from->waiting->block_bytes;
   if (copies_slowly(from, low, bytes)) bytes += H5FAST_BLOCK_SLACK;
-  h5fast_block block = {from->converter, bytes, 0};
-  H5FAST_TRY(read_elements(from, low, high - low, bytes));
-  if (h5fast_scatter(&block, axes, rank, first - low, to)) return H5FAST_OK;
-  return h5fast_fail_overflow(from->dataset, from->converter, from->error);
+  from->waiting->block_bytes = (bytes + size - (*from->workspace)->block + 63) & ~63;
+  what.first -= low;
+  return read_elements(from, low, high - low, bytes, &what);
 }
 
 /* How many items from `start` on lie close enough together to be read at once. */
@@ -137,12 +187,8 @@ static h5fast_status read_axes(const fetch *from, h5fast_box_axis *axes, int ran
       continue;
     }
     int64_t high = first + h5fast_item_source(&whole, i + count - 1) + item.low + item.length;
-    int64_t group_first = first;
-    char *group_to = to;
-    h5fast_axis_narrow(axes, i, count, &group_first, &group_to);
-    status =
-        read_through_block(from, axes, rank, group_first, group_to, item_first + item.low, high);
-    axes[0] = whole;
+    status = read_through_block(from, (delivery){axes, rank, i, count, first, to},
+                                item_first + item.low, high);
   }
   return status;
 }
@@ -151,7 +197,8 @@ static h5fast_status read_box(const fetch *from, const h5fast_box *box) {
   h5fast_box_axis axes[H5FAST_MAX_NDIM];
   axes[0] = box->axes[0];
   for (int i = 1; i < box->rank; i++) axes[i] = box->axes[i];
-  return read_axes(from, axes, box->rank, box->first, box->to);
+  H5FAST_TRY(read_axes(from, axes, box->rank, box->first, box->to));
+  return from->hints ? H5FAST_OK : flush(from);
 }
 
 h5fast_status h5fast_fetch(const h5fast_object *dataset, int64_t offset, const h5fast_box *box,
@@ -163,7 +210,10 @@ h5fast_status h5fast_fetch(const h5fast_object *dataset, int64_t offset, const h
     if (h5fast_scatter(&block, box->axes, box->rank, box->first, box->to)) return H5FAST_OK;
     return h5fast_fail_overflow(dataset, converter, error);
   }
-  return read_box(&(fetch){dataset, offset, converter, workspace, error, NULL}, box);
+  queue waiting;
+  waiting.count = 0;
+  waiting.block_bytes = 0;
+  return read_box(&(fetch){dataset, offset, converter, workspace, error, &waiting, NULL}, box);
 }
 
 void h5fast_fetch_hint(const h5fast_object *dataset, int64_t offset, const h5fast_box *box,

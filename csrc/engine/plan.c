@@ -13,6 +13,7 @@ enum {
   SHORTEST_SLICE_NS = 12000,
   LONGEST_SLICE_NS = 250000,
   SLICES_PER_THREAD = 8,
+  SCATTERED_ROWS_PER_SLICE = 32,
   FEW_TASKS = 16,
   /* Past this the destination will not stay in the caches, so stores may as well bypass them. */
   STREAMING_BYTES = 24 << 20
@@ -75,6 +76,11 @@ static h5fast_status add_in_slices(plan *run, h5fast_task *task, h5fast_piece *p
     int64_t bytes = h5fast_box_elements(&piece->box) * job->converter.to_size;
     int64_t share = run->round.total / (run->round.threads * SLICES_PER_THREAD) + 1;
     wanted = H5FAST_MIN(cost / SHORTEST_SLICE_NS, bytes / share + 1);
+    /* Scattered rows share a system call only with others of their slice. */
+    if (by_descriptor && piece->box.axes->indices) {
+      int64_t each = piece->box.axes->count / run->round.threads / SCATTERED_ROWS_PER_SLICE;
+      wanted = H5FAST_MIN(wanted, H5FAST_MAX(each, 1) * run->round.threads);
+    }
   }
   wanted = H5FAST_MAX(wanted, cost / LONGEST_SLICE_NS);
   if (!task->other_count && !task->cached)

@@ -6,6 +6,7 @@
 enum {
   POLL_NS = 50000000,
   NS_PER_THREAD = 25000, /* less work than this does not repay waking one */
+  SAMPLE_LASTS_NS = 1000000,
   MOST_HINTED_TASKS = 64,
   MOST_HINTED_RUNS = 256
 };
@@ -95,6 +96,18 @@ static void work(void *context, int seat) {
   h5fast_workspace_release(own);
 }
 
+/* Hints cost as much as warm reads, so a sample decides whether to give them. Even that is felt by
+ * a stream of short rounds, for which it stays good a moment: one cold round would outlast that. */
+static bool seems_cold(const h5fast_round *round) {
+  static _Thread_local int64_t warm_until_ns;
+  if (round->cost_ns < 4 * NS_PER_THREAD) return false;
+  int64_t now = h5fast_clock_ns();
+  if (round->cost_ns < SAMPLE_LASTS_NS / 4 && now < warm_until_ns) return false;
+  bool cold = h5fast_task_is_cold(&round->tasks[round->count / 2]);
+  warm_until_ns = cold ? 0 : now + SAMPLE_LASTS_NS;
+  return cold;
+}
+
 h5fast_status h5fast_round_run(h5fast_round *round) {
   if (!round->count) return H5FAST_OK;
   int64_t threads = H5FAST_MIN(round->threads, round->count);
@@ -105,9 +118,7 @@ h5fast_status h5fast_round_run(h5fast_round *round) {
   shift shared;
   shared.round = round;
   shared.threads = (int)H5FAST_MAX(threads, 1);
-  /* Hints cost as much as warm reads, so a sample decides whether to give them. */
-  shared.cold =
-      round->cost_ns >= 4 * NS_PER_THREAD && h5fast_task_is_cold(&round->tasks[round->count / 2]);
+  shared.cold = seems_cold(round);
   atomic_init(&shared.status, H5FAST_OK);
   for (int i = 0; i < shared.threads; i++) {
     atomic_init(&shared.stretches[i].next, round->count * i / shared.threads);

@@ -70,6 +70,7 @@ static h5fast_status open_in_libhdf5(h5fast_file *file, h5fast_error *error) {
 static h5fast_status read_source(h5fast_file *file, const char *path, h5fast_error *error) {
   const h5fast_open_options *options = &file->options;
   H5FAST_TRY(h5fast_probe(&file->source, options->locking >= 0, options->max_bytes, error));
+  h5fast_source_stop_noting_access(&file->source);
   if (path) H5FAST_TRY(note_location(file, path, error));
   if (options->mmap > 0) H5FAST_TRY(h5fast_source_map(&file->source, error));
   h5fast_lock();

@@ -10,6 +10,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "source/ring.h"
+
 #ifdef __APPLE__
 #define st_mtim st_mtimespec
 #endif
@@ -96,6 +98,15 @@ void h5fast_source_open_memory(h5fast_source *source, const void *bytes, int64_t
   source->size = size;
 }
 
+void h5fast_source_stop_noting_access(const h5fast_source *source) {
+#ifdef O_NOATIME
+  /* It fails unless the file is ours. A duplicated descriptor's flags are its owner's. */
+  if (source->descriptor >= 0 && !source->duplicated) fcntl(source->descriptor, F_SETFL, O_NOATIME);
+#else
+  (void)source;
+#endif
+}
+
 h5fast_status h5fast_source_map(h5fast_source *source, h5fast_error *error) {
   if (source->bytes) return H5FAST_OK;
   int64_t slack = source->base % getpagesize();
@@ -133,9 +144,13 @@ static h5fast_status fail_changed(const h5fast_source *source, const char *objec
                      "versions by renaming them over the old");
 }
 
+static bool is_within(const h5fast_source *source, int64_t offset, uint64_t size) {
+  return offset >= 0 && offset <= source->size && size <= (uint64_t)(source->size - offset);
+}
+
 h5fast_status h5fast_source_read(const h5fast_source *source, int64_t offset, size_t size,
                                  void *out, const char *object, h5fast_error *error) {
-  if (offset < 0 || offset > source->size || size > (uint64_t)(source->size - offset)) {
+  if (!is_within(source, offset, size)) {
     return h5fast_fail(error, H5FAST_E_FORMAT, source->name, object,
                        "the file is damaged or cut short: it has %" PRId64
                        " bytes but refers to %zu at %" PRId64 "; copy or download it again",
@@ -156,6 +171,22 @@ h5fast_status h5fast_source_read(const h5fast_source *source, int64_t offset, si
       return errno == ESTALE ? fail_changed(source, object, error)
                              : fail_system(source->name, object, "read it", error);
     }
+  }
+  return H5FAST_OK;
+}
+
+h5fast_status h5fast_source_read_many(const h5fast_source *source, const h5fast_read *reads,
+                                      int count, const char *object, h5fast_error *error) {
+  bool suits_ring = !source->bytes;
+  for (const h5fast_read *read = reads; read < reads + count; read++) {
+    suits_ring &= read->size <= H5FAST_LONGEST_SHORT_READ &&
+                  is_within(source, read->offset, (uint64_t)read->size);
+  }
+  uint64_t done = suits_ring ? h5fast_ring_read(source, reads, count) : 0;
+  for (const h5fast_read *read = reads; read < reads + count; read++, done >>= 1) {
+    if (done & 1) continue;
+    H5FAST_TRY(
+        h5fast_source_read(source, read->offset, (size_t)read->size, read->to, object, error));
   }
   return H5FAST_OK;
 }

@@ -35,6 +35,9 @@ h5fast_status h5fast_source_open_descriptor(h5fast_source *source, int descripto
                                             int64_t size, const char *name, h5fast_error *error);
 void h5fast_source_open_memory(h5fast_source *source, const void *bytes, int64_t size,
                                const char *name);
+/* For after the first read, which has set the file's access time: asking whether to set it again is
+ * a tenth of a short read. */
+void h5fast_source_stop_noting_access(const h5fast_source *source);
 /* Makes `bytes` a mapping of the descriptor. */
 h5fast_status h5fast_source_map(h5fast_source *source, h5fast_error *error);
 
@@ -45,6 +48,18 @@ H5FAST_PRIVATE bool h5fast_source_leave(h5fast_source *source);
 /* Reads exactly `size` bytes. Takes no lock and allocates nothing. `object` is for messages. */
 h5fast_status h5fast_source_read(const h5fast_source *source, int64_t offset, size_t size,
                                  void *out, const char *object, h5fast_error *error);
+
+typedef struct {
+  int64_t offset, size;
+  void *to;
+} h5fast_read;
+
+enum { H5FAST_MOST_READS = 62, H5FAST_LONGEST_SHORT_READ = 32 << 10 };
+
+/* The same for each of several, in few system calls if they are short. */
+h5fast_status h5fast_source_read_many(const h5fast_source *source, const h5fast_read *reads,
+                                      int count, const char *object, h5fast_error *error);
+
 /* H5FAST_E_CHANGED if the descriptor's size or modification time differ from those at open. */
 H5FAST_PRIVATE h5fast_status h5fast_source_verify(const h5fast_source *source, const char *object,
                                                   h5fast_error *error);

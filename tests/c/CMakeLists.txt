@@ -16,7 +16,7 @@ target_link_libraries(fixtures PUBLIC h5fast_static h5fast_internal ${H5FAST_DEP
 
 file(GLOB tests CONFIGURE_DEPENDS test_*.c)
 if(NOT CMAKE_SYSTEM_NAME STREQUAL Linux)
-  list(FILTER tests EXCLUDE REGEX "test_(fallback|faults|stream|threads)")
+  list(FILTER tests EXCLUDE REGEX "test_(fallback|faults|ring|stream|threads)")
 endif()
 foreach(source ${tests})
   cmake_path(GET source STEM name)
@@ -35,6 +35,7 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   target_link_libraries(test_stream PRIVATE intercept)
   target_link_options(test_stream PRIVATE LINKER:--wrap=h5fast_decode)
   target_link_options(test_fallback PRIVATE LINKER:--wrap=H5Dread_chunk,--wrap=H5Dread_chunk2)
+  target_link_options(test_ring PRIVATE LINKER:--wrap=syscall)
   target_link_options(test_threads PRIVATE LINKER:--wrap=pread64)
 endif()
 
