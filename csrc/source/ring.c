@@ -126,8 +126,7 @@ static long submit(const ring *queue, const h5fast_source *source, const h5fast_
   return enter(queue, (unsigned)count + 2, (unsigned)count + 2);
 }
 
-/* Waits for all that was submitted. False if the ring is not back as it was: empty, with no file.
- */
+/* Waits for all that was submitted. False unless the ring is empty again, with no file. */
 static bool collect(const ring *queue, long submitted, const h5fast_read *reads, uint64_t *done) {
   const ring_completion *entries = field(queue, queue->layout.completions.entries);
   atomic_uint *head = field(queue, queue->layout.completions.head);
