@@ -17,6 +17,7 @@ _WORTH_A_CALL_BYTES = 4 << 10  # a system call costs about as much as copying th
 
 Rows = range | NDArray[np.int64]
 Arrays = dict[str, NDArray[Any]]
+_Sources = dict[str, tuple[Node, Rows, NDArray[Any] | None]]
 
 
 class Room:
@@ -76,7 +77,7 @@ class DataFile:
         else:
             wanted = rows[start : max(stop, start + self._budget // row_bytes)]
             held, held_rows = self._read_ahead(wanted), range(len(wanted))
-        sources = {
+        sources: _Sources = {
             name: (node, held_rows, held[name]) if name in held else (node, wanted, None)
             for name, node in self._datasets.items()
         }
@@ -86,7 +87,7 @@ class DataFile:
     def _read_ahead(self, rows: Rows) -> Arrays:
         nodes = {name: self._datasets[name] for name in self._ahead}
         held = self._room.arrays_for(nodes, len(rows))
-        sources = {name: (node, rows, None) for name, node in nodes.items()}
+        sources: _Sources = {name: (node, rows, None) for name, node in nodes.items()}
         Gather(sources, 0, len(rows)).read(0, len(rows), held, 0)
         return held
 
