@@ -160,15 +160,13 @@ class Gather:
     "unsafe".
     """
 
-    start: int
-    stop: int
-
     def __new__(
         cls,
         sources: dict[str, tuple[Node, range | NDArray[np.int64], NDArray[Any] | None]],
         start: int,
         stop: int,
     ) -> Gather: ...
+    def covers(self, start: int, count: int) -> bool: ...
     def read(self, start: int, count: int, outs: dict[str, NDArray[Any]], place: int) -> None:
         """Write `count` rows to each `outs[name][place:]`."""
     def read_usual(self, start: int, count: int, outs: object, dtype: np.dtype[Any]) -> bool:

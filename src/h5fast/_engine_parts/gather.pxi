@@ -24,7 +24,7 @@ cdef class Gather:
     cdef size_t axis_count
     cdef tuple names
     cdef tuple sources  # what the columns point into
-    cdef readonly int64_t start, stop
+    cdef int64_t start, stop
 
     def __cinit__(self, dict sources not None, int64_t start, int64_t stop):
         self.names, self.sources = tuple(sources), tuple(sources.values())
@@ -96,11 +96,14 @@ cdef class Gather:
             axes += out.ndim
         return 0
 
+    cpdef bint covers(self, int64_t start, int64_t count) noexcept:
+        return self.start <= start <= start + count <= self.stop
+
     def read(self, int64_t start, int64_t count, dict outs not None, int64_t place):
         cdef list arrays = [outs[name] for name in self.names]
         cdef cnp.ndarray out
         cdef Py_ssize_t i
-        if not self.start <= start <= start + count <= self.stop:
+        if not self.covers(start, count):
             raise IndexError(f"{count} rows from {start} are not in {self.start}:{self.stop}")
         for i, out in enumerate(arrays):
             if not (out is not None and has_rows_of(out, self.columns[i].dataset)
@@ -109,7 +112,7 @@ cdef class Gather:
         self.run(start, count, arrays, place)
 
     def read_usual(self, int64_t start, int64_t count, outs, cnp.dtype dtype):
-        if not (self.start <= start <= start + count <= self.stop
+        if not (self.covers(start, count)
                 and type(outs) is dict and len(<dict>outs) == len(self.names)):
             return False
         cdef list arrays = []

@@ -132,13 +132,16 @@ class Batches:
         if self._closed:
             raise ValueError("these Batches are closed")
         visit, served, filled = self._visit, self._served, 0
+        gather, self._gather = self._gather, _NO_ROWS  # an error may leave its rows overwritten
         while filled < self._batch_size:
-            self._gather = gather = _NO_ROWS  # its rows may be overwritten now
             count = min(self._batch_size - filled, len(visit.rows) - served)
             if count == 0:
+                gather = _NO_ROWS
                 visit, served = self._start_visit(visit.number + 1, visit.end), 0
                 continue
-            gather = self._enter_file(visit.path).gather(visit.rows, served, served + count)
+            if not gather.covers(served, count):
+                gather = _NO_ROWS  # lets go of its memory, in case the next needs more
+                gather = self._enter_file(visit.path).gather(visit.rows, served, served + count)
             gather.read(served, count, batch, filled)
             served += count
             filled += count

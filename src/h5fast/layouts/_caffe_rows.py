@@ -59,17 +59,12 @@ class DataFile:
         self._budget = min(_MOST_HELD_BYTES, file.max_bytes // 4)
         self._ahead = [name for name, node in datasets.items() if _is_better_ahead(node, run)]
         self._whole: Arrays = {}
-        self._latest: tuple[Rows, Gather] | None = None
 
     def gather(self, rows: Rows, start: int, stop: int) -> Gather:
-        """What serves `rows[start:stop]`, and as many of the rows that follow as it can."""
-        if self._latest is not None:
-            served, gather = self._latest
-            if served is rows and gather.start <= start and stop <= gather.stop:
-                return gather
-            del gather
-            self._latest = None  # its rows may be overwritten now
+        """What serves `rows[start:stop]`, and as many of the rows that follow as it can.
 
+        The rows of any earlier one may be overwritten.
+        """
         row_bytes = sum(_row_bytes(self._datasets[name]) for name in self._ahead)
         if self.length * row_bytes <= self._budget:
             held = self._whole = self._whole or self._read_ahead(range(self.length))
@@ -81,8 +76,7 @@ class DataFile:
             name: (node, held_rows, held[name]) if name in held else (node, wanted, None)
             for name, node in self._datasets.items()
         }
-        self._latest = rows, Gather(sources, start, start + len(wanted))
-        return self._latest[1]
+        return Gather(sources, start, start + len(wanted))
 
     def _read_ahead(self, rows: Rows) -> Arrays:
         nodes = {name: self._datasets[name] for name in self._ahead}
