@@ -7,9 +7,8 @@
 #include "hdf5/versions.h"
 
 enum { PAGE_BYTES = 4096, PAGE_COUNT = 16 };
-/* libhdf5's own chunk cache, which only data that is not numbers relies on. Every open dataset
- * allocates the slots, so they are few. */
-enum { CHUNK_SLOTS = 127, CHUNK_CACHE_BYTES = 8 << 20 };
+/* Of libhdf5's chunk cache. Every open dataset allocates them, so they are few. */
+enum { CHUNK_SLOTS = 127 };
 enum { METADATA_CACHE_BYTES = 1 << 20 };
 
 typedef struct {
@@ -258,7 +257,7 @@ int64_t h5fast_driver_open(h5fast_file *file) {
     H5Pset_fclose_degree(access, H5F_CLOSE_STRONG);
     if (bound_metadata_cache(access) < 0 || keep_spare_cache() < 0) return -1;
   }
-  size_t cache_bytes = file->options.rdcc_nbytes < 0 ? 0 : CHUNK_CACHE_BYTES;
+  size_t cache_bytes = file->options.rdcc_nbytes < 0 ? 0 : H5FAST_LIBHDF5_CHUNK_CACHE_BYTES;
   if (H5Pset_cache(access, 0, CHUNK_SLOTS, cache_bytes, 0.75) < 0) return -1;
   if (H5Pset_driver(access, driver, file) < 0) return -1;
   opening = file;

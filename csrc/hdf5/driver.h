@@ -8,6 +8,10 @@
 /* What libhdf5 calls a file that has no path. */
 #define H5FAST_IMAGE_PATH "/h5fast-image"
 
+/* libhdf5's own chunk cache for each open dataset, which only data that is not numbers relies on.
+ */
+enum { H5FAST_LIBHDF5_CHUNK_CACHE_BYTES = 8 << 20 };
+
 /* H5Fopen on the file's source. Sets its `superblock`. */
 int64_t h5fast_driver_open(h5fast_file *file);
 

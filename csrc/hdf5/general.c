@@ -11,6 +11,7 @@
 #include "hdf5/driver.h"
 #include "hdf5/external.h"
 #include "hdf5/library.h"
+#include "hdf5/spaces.h"
 #include "hdf5/versions.h"
 
 enum { MOST_REMEMBERED_CHUNKS = 1 << 24 };
@@ -218,8 +219,8 @@ static h5fast_status read_box(h5fast_object *dataset, const int64_t *start, cons
   } else if (h5fast_driver_take_failure(&hidden) != H5FAST_OK) {
     status = H5FAST_OBJECT_FAIL(error, hidden.status, dataset, "%s", hidden.message);
   }
-  if (memory >= 0) H5Sclose(memory);
-  if (stored >= 0) H5Sclose(stored);
+  h5fast_space_close(memory);
+  h5fast_space_close(stored);
   if (type >= 0) H5Tclose(type);
   return status;
 }

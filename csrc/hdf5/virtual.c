@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "hdf5/describe.h"
+#include "hdf5/driver.h"
 #include "hdf5/guests.h"
 #include "hdf5/library.h"
 #include "hdf5/spaces.h"
@@ -15,7 +16,6 @@ enum {
   REOPEN_COST = 1 << 20, /* opening a source takes about as long as vetting this many bytes */
   /* About what libhdf5 keeps for each source until the virtual dataset is closed. */
   OPEN_FILE_BYTES = 512 << 10,
-  CHUNK_CACHE_BYTES = 8 << 20,
   MOST_HELD_BYTES = 128 << 20,
 };
 
@@ -47,11 +47,6 @@ static bool same_object(const h5fast_object *a, const h5fast_object *b) {
   const h5fast_stamp *left = &a->file->source.stamp, *right = &b->file->source.stamp;
   return a->address == b->address &&
          (a->file == b->file || (left->device == right->device && left->inode == right->inode));
-}
-
-static h5fast_status fail(const h5fast_object *dataset, h5fast_status status, const char *text,
-                          h5fast_error *error) {
-  return h5fast_fail(error, status, dataset->file->name, dataset->name, "%s", text);
 }
 
 static h5fast_status fail_in_library(const h5fast_object *dataset, h5fast_error *error) {
@@ -171,7 +166,7 @@ static h5fast_status open_source(const mapping *map, int64_t block, h5fast_verdi
   if ((*source)->storage == H5FAST_STORAGE_CHUNKED) {
     int64_t bytes =
         h5fast_size_of_shape((*source)->rank, (*source)->shape, (int64_t)(*source)->type.size);
-    verdict->weight += H5FAST_MIN(bytes, CHUNK_CACHE_BYTES);
+    verdict->weight += H5FAST_MIN(bytes, H5FAST_LIBHDF5_CHUNK_CACHE_BYTES);
   }
   verdict->found = true;
   return H5FAST_OK;
@@ -294,9 +289,10 @@ static h5fast_status admit_part(const mapping *map, int64_t block, hid_t part,
   H5FAST_TRY(open_source(map, block, verdict, &source, &exists, error));
   count_as_held(map, verdict);
   h5fast_status status =
-      past_series ? fail(map->dataset, H5FAST_E_CHANGED,
-                         "has gained virtual sources since it was opened; open it again", error)
-                  : vet_source(map, part, wanted, source, verdict, error);
+      past_series
+          ? H5FAST_OBJECT_FAIL(error, H5FAST_E_CHANGED, map->dataset,
+                               "has gained virtual sources since it was opened; open it again")
+          : vet_source(map, part, wanted, source, verdict, error);
   h5fast_object_release(source);
   return status;
 }
@@ -304,7 +300,8 @@ static h5fast_status admit_part(const mapping *map, int64_t block, hid_t part,
 static h5fast_status admit_mapping(const mapping *map, const h5fast_bounds *wanted,
                                    h5fast_error *error) {
   if (map->slab.rank != map->dataset->rank) {
-    return fail(map->dataset, H5FAST_E_FORMAT, "has a damaged virtual mapping", error);
+    return H5FAST_OBJECT_FAIL(error, H5FAST_E_FORMAT, map->dataset,
+                              "has a damaged virtual mapping");
   }
   int axis = map->slab.axis;
   if (axis < 0) return admit_part(map, 0, map->space, wanted, error);
@@ -348,8 +345,8 @@ static h5fast_status prepare_mapping(const mapping *map, h5fast_error *error) {
     if (previous && strcmp(previous->file->name, source->file->name) == 0 &&
         !has_number(map->name_pattern) && map->file_pattern[0] == '/' &&
         !has_number(strrchr(map->file_pattern, '/'))) {
-      status = fail(map->dataset, H5FAST_E_EXTERNAL,
-                    "the numbered folders that hold its virtual sources are missing", error);
+      status = H5FAST_OBJECT_FAIL(error, H5FAST_E_EXTERNAL, map->dataset,
+                                  "the numbered folders that hold its virtual sources are missing");
     } else {
       series->length++;
     }
@@ -364,7 +361,8 @@ static h5fast_status check_nesting(const h5fast_object *dataset, h5fast_error *e
   int depth = 0;
   for (const visit *step = visiting; step; step = step->outer) {
     if (same_object(step->dataset, dataset)) {
-      return fail(dataset, H5FAST_E_FORMAT, "is a virtual dataset that is its own source", error);
+      return H5FAST_OBJECT_FAIL(error, H5FAST_E_FORMAT, dataset,
+                                "is a virtual dataset that is its own source");
     }
     if (++depth == MAX_NESTING) {
       return h5fast_fail(error, H5FAST_E_FORMAT, dataset->file->name, dataset->name,
