@@ -17,7 +17,8 @@ from .attributes import AttributeManager
 from .handle import ObjectHandle
 from .identifiers import ObjectID, TypeID
 from .lazy import lazy
-from .pickling import Origin, origin_of
+from .origin import Origin
+from .pickling import origin_of
 from .refusals import writer
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from .base import Datatype, HLObject
 from .dataset import Dataset
 from .group import Group
 from .identifiers import FileID
-from .pickling import RemoteOrigin
+from .remote_origin import RemoteOrigin
 
 if TYPE_CHECKING:
     from types import TracebackType

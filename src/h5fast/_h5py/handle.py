@@ -8,7 +8,7 @@ from .._errors import ClosedError, printable
 from .._native._engine import Handle
 from .._types.items import ItemType, item_of, own_dtype
 from .lazy import lazy
-from .pickling import Origin
+from .origin import Origin
 
 if TYPE_CHECKING:
     import numpy as np
