@@ -5,25 +5,20 @@
 
 #include "catalog/external.h"
 #include "catalog/object.h"
-#include "os/threads.h"
+#include "os/locks.h"
 
 /* A file costs libhdf5 over half a MiB, so fewer of those are kept. */
 enum { MOST_KEPT = 1024, MOST_KEPT_IN_LIBHDF5 = 64, MOST_AT_ONCE = 64 };
 
-static h5fast_mutex mutex = H5FAST_MUTEX_INITIALIZER;
 static h5fast_virtual_source *newest, *oldest;
 static int kept_weight;
 
 void h5fast_virtual_lock(void) {
-  h5fast_mutex_lock(&mutex);
+  h5fast_acquire(H5FAST_LOCK_VIRTUAL_SOURCES);
 }
 
 void h5fast_virtual_unlock(void) {
-  h5fast_mutex_unlock(&mutex);
-}
-
-__attribute__((constructor)) static void watch_forks(void) {
-  h5fast_at_fork(h5fast_virtual_lock, h5fast_virtual_unlock, h5fast_virtual_unlock);
+  h5fast_release(H5FAST_LOCK_VIRTUAL_SOURCES);
 }
 
 static int most_kept(void) {

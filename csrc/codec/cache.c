@@ -2,12 +2,11 @@
 
 #include <stdlib.h>
 
-#include "os/threads.h"
+#include "os/locks.h"
 
 /* The chunks under one budget. */
 typedef struct {
   _Atomic int64_t budget;
-  unsigned forks; /* as counted when it was last used */
   h5fast_cached **buckets, *newest, *oldest;
   size_t bucket_count, count;
   int64_t bytes;
@@ -16,34 +15,10 @@ typedef struct {
 struct h5fast_cache {
   chunk_store *store; /* the process's, or `own` */
   chunk_store own;
-  unsigned forks;
   _Atomic(h5fast_cached *) first; /* of the file's chunks */
 };
 
-static h5fast_mutex mutex = H5FAST_MUTEX_INITIALIZER; /* guards every cache */
 static chunk_store shared = {.budget = 64 << 20};
-static unsigned forks;
-
-static void reset_in_child(void) {
-  h5fast_mutex_reset(&mutex);
-  forks++;
-}
-
-/* A forked child abandons a store's chunks, since the parent's threads may have left it half
- * changed. Those pages stay shared, so cost nothing. */
-static void lock(chunk_store *store) {
-  h5fast_mutex_lock(&mutex);
-  if (store->forks == forks) return;
-  store->forks = forks;
-  store->buckets = NULL;
-  store->newest = store->oldest = NULL;
-  store->bucket_count = store->count = 0;
-  store->bytes = 0;
-}
-
-__attribute__((constructor)) static void watch_forks(void) {
-  h5fast_at_fork(NULL, NULL, reset_in_child);
-}
 
 static int64_t cost_of(size_t size) {
   return h5fast_size_add((int64_t)size, sizeof(h5fast_cached) + 4 * sizeof(void *));
@@ -106,9 +81,7 @@ static void grow(chunk_store *store) {
 }
 
 static chunk_store *lock_store_of(h5fast_cache *cache) {
-  lock(cache->store);
-  if (cache->forks != forks) cache->first = NULL;
-  cache->forks = forks;
+  h5fast_acquire(H5FAST_LOCK_CHUNKS);
   return cache->store;
 }
 
@@ -124,7 +97,7 @@ void h5fast_cache_empty(h5fast_cache *cache) {
   if (!cache->first) return;
   chunk_store *store = lock_store_of(cache);
   while (cache->first) evict(store, cache->first);
-  h5fast_mutex_unlock(&mutex);
+  h5fast_release(H5FAST_LOCK_CHUNKS);
 }
 
 void h5fast_cache_release(h5fast_cache *cache) {
@@ -146,7 +119,7 @@ h5fast_cached *h5fast_cache_find(h5fast_cache *cache, const h5fast_cache_key *ke
     unlink_age(store, chunk);
     make_newest(store, chunk);
   }
-  h5fast_mutex_unlock(&mutex);
+  h5fast_release(H5FAST_LOCK_CHUNKS);
   return chunk;
 }
 
@@ -175,12 +148,12 @@ void h5fast_cache_offer(h5fast_cache *cache, h5fast_cached *chunk) {
     store->bytes += cost_of(chunk->size);
     trim(store);
   }
-  h5fast_mutex_unlock(&mutex);
+  h5fast_release(H5FAST_LOCK_CHUNKS);
 }
 
 void h5fast_cache_set_budget(int64_t bytes) {
-  lock(&shared);
+  h5fast_acquire(H5FAST_LOCK_CHUNKS);
   shared.budget = bytes;
   trim(&shared);
-  h5fast_mutex_unlock(&mutex);
+  h5fast_release(H5FAST_LOCK_CHUNKS);
 }

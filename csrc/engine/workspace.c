@@ -2,34 +2,23 @@
 
 #include <stdlib.h>
 
+#include "os/locks.h"
 #include "os/machine.h"
-#include "os/threads.h"
 
 /* What an idle process keeps. */
 enum { MOST_SPARE_BYTES_EACH = 4 << 20, MOST_SPARES = 64 };
 
-static h5fast_mutex mutex = H5FAST_MUTEX_INITIALIZER;
 static h5fast_workspace *spares;
 static int spare_count;
 
-static void reset_in_child(void) {
-  h5fast_mutex_reset(&mutex);
-  spares = NULL;
-  spare_count = 0;
-}
-
-__attribute__((constructor)) static void watch_forks(void) {
-  h5fast_at_fork(NULL, NULL, reset_in_child);
-}
-
 bool h5fast_workspace_acquire(h5fast_workspace **workspace) {
   if (*workspace) return true;
-  h5fast_mutex_lock(&mutex);
+  h5fast_acquire(H5FAST_LOCK_WORKSPACES);
   if ((*workspace = spares)) {
     spares = spares->next;
     spare_count--;
   }
-  h5fast_mutex_unlock(&mutex);
+  h5fast_release(H5FAST_LOCK_WORKSPACES);
   if (*workspace) return true;
   if (!(*workspace = h5fast_allocate_aligned(sizeof **workspace, 4096))) return false;
   (*workspace)->decoder = NULL;
@@ -50,14 +39,14 @@ void h5fast_workspace_release(h5fast_workspace *workspace) {
   if (!workspace) return;
   size_t decoder_bytes = workspace->decoder ? h5fast_decoder_buffer_bytes(workspace->decoder) : 0;
   if (decoder_bytes + workspace->large_size > MOST_SPARE_BYTES_EACH) free_buffers(workspace);
-  h5fast_mutex_lock(&mutex);
+  h5fast_acquire(H5FAST_LOCK_WORKSPACES);
   bool kept = spare_count < MOST_SPARES;
   if (kept) {
     workspace->next = spares;
     spares = workspace;
     spare_count++;
   }
-  h5fast_mutex_unlock(&mutex);
+  h5fast_release(H5FAST_LOCK_WORKSPACES);
   if (kept) return;
   free_buffers(workspace);
   free(workspace);

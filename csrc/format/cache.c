@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-#include "os/threads.h"
+#include "os/locks.h"
 
 enum { CACHE_LINE = 128, BUCKETS = 256, FIRST_SLOTS = 32 };
 
@@ -25,7 +25,6 @@ typedef struct h5fast_hazard {
   struct h5fast_hazard *next;
 } hazard;
 
-static h5fast_mutex mutex = H5FAST_MUTEX_INITIALIZER;
 static h5fast_source_cache *caches[BUCKETS]; /* by serial */
 static h5fast_generation *retired;
 static int64_t current_bytes;
@@ -33,18 +32,6 @@ static int64_t current_bytes;
 static atomic_uint_fast64_t ticks;
 /* As many as there have been calls at once. They are never freed. */
 static _Atomic(hazard *) hazards;
-
-static void lock(void) {
-  h5fast_mutex_lock(&mutex);
-}
-
-static void unlock(void) {
-  h5fast_mutex_unlock(&mutex);
-}
-
-static void guard_forks(void) {
-  h5fast_at_fork(lock, unlock, unlock);
-}
 
 /* ---- Retiring ---- */
 
@@ -95,7 +82,7 @@ static void unlock_and_sweep(void) {
       unused = generation;
     }
   }
-  unlock();
+  h5fast_release(H5FAST_LOCK_METADATA);
   for (h5fast_generation *next; unused; unused = next) {
     next = unused->next_retired;
     free_generation(unused);
@@ -111,19 +98,17 @@ static h5fast_source_cache **link_to(uint64_t serial) {
 }
 
 h5fast_source_cache *h5fast_source_cache_join(uint64_t serial) {
-  static h5fast_once once = H5FAST_ONCE_INITIALIZER;
-  h5fast_call_once(&once, guard_forks);
-  lock();
+  h5fast_acquire(H5FAST_LOCK_METADATA);
   h5fast_source_cache **link = link_to(serial);
   if (!*link && (*link = calloc(1, sizeof **link))) (*link)->serial = serial;
   h5fast_source_cache *cache = *link;
   if (cache) cache->users++;
-  unlock();
+  h5fast_release(H5FAST_LOCK_METADATA);
   return cache;
 }
 
 void h5fast_source_cache_leave(h5fast_source_cache *cache) {
-  lock();
+  h5fast_acquire(H5FAST_LOCK_METADATA);
   if (--cache->users == 0) {
     retire(cache);
     *link_to(cache->serial) = cache->next;
@@ -153,10 +138,10 @@ static hazard *claim_hazard(h5fast_generation *generation) {
 }
 
 static h5fast_generation *start_generation(h5fast_source_cache *cache) {
-  lock();
+  h5fast_acquire(H5FAST_LOCK_METADATA);
   if (!cache->current) cache->current = calloc(1, sizeof(h5fast_generation));
   h5fast_generation *generation = cache->current;
-  unlock();
+  h5fast_release(H5FAST_LOCK_METADATA);
   return generation;
 }
 
@@ -183,7 +168,7 @@ void h5fast_generation_unpin(h5fast_pin *pin) {
   atomic_store_explicit(&pin->hazard->generation, NULL, memory_order_release);
   *pin = (h5fast_pin){0};
   if (!was_retired) return;
-  lock();
+  h5fast_acquire(H5FAST_LOCK_METADATA);
   unlock_and_sweep();
 }
 
@@ -221,7 +206,7 @@ static bool make_room(h5fast_generation *generation) {
 }
 
 const h5fast_entry *h5fast_generation_add(h5fast_generation *generation, h5fast_entry *entry) {
-  lock();
+  h5fast_acquire(H5FAST_LOCK_METADATA);
   const h5fast_entry *kept = h5fast_generation_find(generation, entry->key);
   if (!kept && make_room(generation)) {
     place(generation->table, entry);

@@ -1,4 +1,4 @@
-/* Mutexes, conditions, threads and fork handlers. */
+/* Mutexes, conditions and threads. locks.h has the mutexes that the whole process shares. */
 #ifndef H5FAST_OS_THREADS_H
 #define H5FAST_OS_THREADS_H
 
@@ -9,7 +9,6 @@
 
 typedef pthread_mutex_t h5fast_mutex;
 #define H5FAST_MUTEX_INITIALIZER PTHREAD_MUTEX_INITIALIZER
-#define h5fast_mutex_reset(mutex) pthread_mutex_init(mutex, NULL) /* in a forked child */
 #define h5fast_mutex_try_lock(mutex) (pthread_mutex_trylock(mutex) == 0)
 #define h5fast_mutex_lock pthread_mutex_lock
 #define h5fast_mutex_unlock pthread_mutex_unlock
@@ -25,7 +24,6 @@ typedef pthread_once_t h5fast_once;
 #define H5FAST_ONCE_INITIALIZER PTHREAD_ONCE_INIT
 #define h5fast_call_once pthread_once
 
-#define h5fast_at_fork pthread_atfork
 #define h5fast_yield sched_yield
 
 /* Starts up to `count` detached threads that take no signals. Returns how many started. */

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "os/threads.h"
+#include "os/locks.h"
 
 enum { BLOCK = H5FAST_CACHE_BLOCK_BYTES, BUCKETS = 8192 };
 
@@ -22,24 +22,9 @@ typedef struct h5fast_cache_block {
   uint8_t bytes[];
 } block;
 
-static h5fast_mutex mutex = H5FAST_MUTEX_INITIALIZER;
 static block *buckets[BUCKETS];
 static age_link ends = {&ends, &ends}; /* `newer` is the oldest block, and `older` the newest */
 static int64_t unpinned_bytes;
-
-static void lock(void) {
-  h5fast_mutex_lock(&mutex);
-}
-
-static void unlock(void) {
-  h5fast_mutex_unlock(&mutex);
-}
-
-/* This lock is taken under libhdf5's, so a fork must take it last. Handlers run in the reverse of
- * the order in which they were set, hence the priority. */
-__attribute__((constructor(200))) static void watch_forks(void) {
-  h5fast_at_fork(lock, unlock, unlock);
-}
 
 static block **place_of(uint64_t serial, int64_t number) {
   block **place = &buckets[(serial * 0x9e3779b9u + (uint64_t)number) % BUCKETS];
@@ -93,24 +78,24 @@ bool h5fast_blocks_copy(const h5fast_remote *remote, int64_t offset, int64_t siz
   for (int64_t done = 0, part; done < size; done += part) {
     int64_t at = offset + done;
     part = H5FAST_MIN(size - done, BLOCK - at % BLOCK);
-    lock();
+    h5fast_acquire(H5FAST_LOCK_BLOCKS);
     block *found = *place_of(remote->serial, at / BLOCK);
     if (found && to) memcpy(to + done, found->bytes + at % BLOCK, (size_t)part);
     if (found && !found->pins) {
       delist(found);
       enlist(found);
     }
-    unlock();
+    h5fast_release(H5FAST_LOCK_BLOCKS);
     if (!found) return false;
   }
   return true;
 }
 
 int64_t h5fast_blocks_streak(const h5fast_remote *remote, int64_t offset) {
-  lock();
+  h5fast_acquire(H5FAST_LOCK_BLOCKS);
   const block *found = *place_of(remote->serial, offset / BLOCK);
   int64_t streak = found ? found->streak : 0;
-  unlock();
+  h5fast_release(H5FAST_LOCK_BLOCKS);
   return streak;
 }
 
@@ -125,7 +110,7 @@ bool h5fast_blocks_add(const h5fast_remote *remote, int64_t offset, const uint8_
                     .streak = H5FAST_MAX(streak, 1),
                     .size = part};
     memcpy(made->bytes, bytes + done, (size_t)part);
-    lock();
+    h5fast_acquire(H5FAST_LOCK_BLOCKS);
     block **place = place_of(made->serial, made->number);
     if (!*place) {
       enlist(*place = made);
@@ -133,7 +118,7 @@ bool h5fast_blocks_add(const h5fast_remote *remote, int64_t offset, const uint8_
     }
     bool is_kept = !pins || pin(*place, pins);
     trim();
-    unlock();
+    h5fast_release(H5FAST_LOCK_BLOCKS);
     free(made);
     if (!is_kept) return false;
   }
@@ -141,29 +126,29 @@ bool h5fast_blocks_add(const h5fast_remote *remote, int64_t offset, const uint8_
 }
 
 bool h5fast_blocks_pin(const h5fast_remote *remote, int64_t offset, h5fast_pins *pins) {
-  lock();
+  h5fast_acquire(H5FAST_LOCK_BLOCKS);
   block *found = *place_of(remote->serial, offset / BLOCK);
   bool is_pinned = found && pin(found, pins);
-  unlock();
+  h5fast_release(H5FAST_LOCK_BLOCKS);
   return is_pinned;
 }
 
 void h5fast_blocks_unpin(h5fast_pins *pins) {
   for (size_t i = 0; i < pins->count; i++) {
-    lock();
+    h5fast_acquire(H5FAST_LOCK_BLOCKS);
     if (--pins->blocks[i]->pins == 0) enlist(pins->blocks[i]);
     trim();
-    unlock();
+    h5fast_release(H5FAST_LOCK_BLOCKS);
   }
   free(pins->blocks);
   *pins = (h5fast_pins){0};
 }
 
 void h5fast_blocks_forget(const h5fast_remote *remote) {
-  lock();
+  h5fast_acquire(H5FAST_LOCK_BLOCKS);
   for (age_link *each = ends.newer, *next; each != &ends; each = next) {
     next = each->newer;
     if (((block *)each)->serial == remote->serial) drop((block *)each);
   }
-  unlock();
+  h5fast_release(H5FAST_LOCK_BLOCKS);
 }

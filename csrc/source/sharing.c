@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "os/locks.h"
 #include "os/machine.h"
-#include "os/threads.h"
 #include "source/kind.h"
 
 enum { BUCKETS = 1024 };
@@ -13,20 +13,7 @@ enum { BUCKETS = 1024 };
  */
 #define COARSEST_TICK_NS INT64_C(2000000000)
 
-static h5fast_mutex mutex = H5FAST_MUTEX_INITIALIZER;
 static h5fast_backend *buckets[BUCKETS]; /* by inode */
-
-static void lock(void) {
-  h5fast_mutex_lock(&mutex);
-}
-
-static void unlock(void) {
-  h5fast_mutex_unlock(&mutex);
-}
-
-__attribute__((constructor)) static void watch_forks(void) {
-  h5fast_at_fork(lock, unlock, unlock);
-}
 
 /* Fails once its last source has left. */
 static bool join(h5fast_backend *backend) {
@@ -43,7 +30,7 @@ void h5fast_source_share(h5fast_source *source) {
   bool is_settled =
       !source->ignores_changes && stamp->status_changed_ns < h5fast_date_ns() - COARSEST_TICK_NS;
   h5fast_backend *own = source->backend, **bucket = &buckets[stamp->inode % BUCKETS];
-  lock();
+  h5fast_acquire(H5FAST_LOCK_SHARED_SOURCES);
   h5fast_backend *backend = *bucket;
   while (backend && (memcmp(&backend->stamp, stamp, sizeof *stamp) || !join(backend))) {
     backend = backend->next;
@@ -57,7 +44,7 @@ void h5fast_source_share(h5fast_source *source) {
   }
   if (is_settled && !backend->serial) backend->serial = source->serial;
   if (is_settled) source->serial = backend->serial;
-  unlock();
+  h5fast_release(H5FAST_LOCK_SHARED_SOURCES);
   if (backend == own) return;
   h5fast_descriptor_close(source->descriptor);
   free(own);
@@ -67,11 +54,11 @@ void h5fast_source_share(h5fast_source *source) {
 
 void h5fast_backend_free(h5fast_backend *backend) {
   if (backend->is_shared) {
-    lock();
+    h5fast_acquire(H5FAST_LOCK_SHARED_SOURCES);
     h5fast_backend **link = &buckets[backend->stamp.inode % BUCKETS];
     while (*link != backend) link = &(*link)->next;
     *link = backend->next;
-    unlock();
+    h5fast_release(H5FAST_LOCK_SHARED_SOURCES);
   }
   free(backend);
 }

@@ -8,6 +8,7 @@ import sys
 import textwrap
 
 import h5py
+import hdf5plugin
 import numpy as np
 import pytest
 
@@ -119,3 +120,24 @@ def test_a_program_that_we_start_inherits_no_descriptor(tmp_path):
         assert "f.h5" in "".join(map(os.path.realpath, os.scandir("/proc/self/fd")))
         listing = subprocess.check_output(["ls", "-l", "/proc/self/fd/"], close_fds=False)
     assert b"f.h5" not in listing
+
+
+def test_forks_while_libhdf5_asks_our_parser(tmp_path):
+    """The reader holds libhdf5's lock and wants the metadata's, so a fork must take them so too."""
+    with h5py.File(tmp_path / "f.h5", "w") as file:
+        file.create_dataset("x", data=np.arange(20_000), chunks=(20,), **hdf5plugin.Blosc2())
+    code = """
+        import os, sys, threading, time, warnings, h5fast
+        warnings.simplefilter("ignore", DeprecationWarning)  # about fork with threads
+        def work():
+            while True:
+                h5fast.read(sys.argv[1], "x")
+        threading.Thread(target=work, daemon=True).start()
+        for _ in range(60):
+            time.sleep(0.002)
+            if (child := os.fork()) == 0:
+                os._exit(int(h5fast.read(sys.argv[1], "x", 7)))
+            assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
+        print("done")
+    """
+    assert run_python(code, tmp_path / "f.h5") == "done"
