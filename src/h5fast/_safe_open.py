@@ -38,28 +38,40 @@ def check_backend(backend: str) -> None:
         raise ValueError(f'backend must be "mmap" or "pread", not {backend!r}')
 
 
+def one_source(source: Any, filename: Any) -> Any:
+    """``filename`` is safetensors' name for the same argument."""
+    if (source is None) == (filename is None):
+        raise TypeError("give the model's file once, as source or as filename")
+    return filename if source is None else source
+
+
 class safe_open:
     """Open a model, to read its tensors or parts of them. Threads may share it.
 
     ``framework`` is ``"pt"``, ``"np"``, ``"jax"`` or another of safetensors' spellings, and only
     torch takes a ``device``. Keys are paths with dots for slashes. ``source``, ``group``,
-    ``stored`` and the options are those of :func:`load`. safetensors' ``backend`` has no effect.
+    ``stored`` and the options are those of :func:`load`, but by default no other file is opened
+    than an index's shards. safetensors' ``filename`` is ``source``; ``backend`` has no effect.
     """
 
     __module__ = "h5fast"
 
     def __init__(
         self,
-        source: Any,
-        framework: str,
+        source: Any = None,
+        framework: str | None = None,
         device: Any = "cpu",
         *,
         group: str = ".",
         stored: Any = None,
+        filename: Any = None,
         backend: str = "mmap",
         **options: Any,
     ) -> None:
         check_backend(backend)
+        source = one_source(source, filename)
+        if framework is None:
+            raise TypeError('safe_open needs a framework, such as "pt" or "np"')
         self._reader: _Reader | None = _Reader(source, framework, device, group, stored, options)
         self._where = self._reader.checkpoint.where
 
@@ -159,7 +171,7 @@ class _Reader:
             self._convert = getattr(import_module(module), function)
         self._stored = _casting.as_stored(stored)
         with ExitStack() as stack:
-            opening = opened_checkpoint(source, group, options, dotted=True)
+            opening = opened_checkpoint(source, group, options, like_safetensors=True)
             self.checkpoint = stack.enter_context(opening)
             self.nodes = self.checkpoint.choose(None, has_stored=stored is not None)
             self._stack = stack.pop_all()

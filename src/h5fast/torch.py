@@ -15,7 +15,7 @@ from ._read.module_loading import load_module
 from ._read.new_tensors import PrivateMappings, as_device, read_tensors
 from ._read.progress import Progress, reporting
 from ._read.tensors import numpy_dtype
-from ._safe_open import check_backend
+from ._safe_open import check_backend, one_source
 from ._types import casting as _casting
 from ._types.casting import Casting
 
@@ -23,7 +23,7 @@ __all__ = ["load_file", "load_model"]
 
 
 def load_file(
-    source: Any,
+    source: Any = None,
     device: torch.device | str | int = "cpu",
     *,
     dtype: torch.dtype | str | None = None,
@@ -32,19 +32,22 @@ def load_file(
     stored: torch.dtype | str | None = None,
     copy: bool | None = True,
     progress: Progress = None,
+    filename: Any = None,
     backend: str = "mmap",
     **options: Any,
 ) -> dict[str, torch.Tensor]:
     """Read a model's tensors onto ``device``, keyed by their paths with dots for slashes.
 
-    The arguments are those of :func:`h5fast.load`. With ``copy=None``, a tensor that needs no
-    conversion lies on a copy-on-write mapping of the file. safetensors' ``backend`` has no effect.
+    The arguments are those of :func:`h5fast.load`, but by default no other file is opened than an
+    index's shards. With ``copy=None``, a tensor that needs no conversion lies on a copy-on-write
+    mapping of the file. safetensors' ``filename`` is ``source``, and its ``backend`` has no effect.
     """
     check_backend(backend)
+    source = one_source(source, filename)
     device = as_device(device)
     wanted = None if dtype is None else _casting.as_dtype(_for_numpy(dtype))
     restated = _casting.as_stored(_for_numpy(stored))
-    with opened_checkpoint(source, group, options, dotted=True) as checkpoint:
+    with opened_checkpoint(source, group, options, like_safetensors=True) as checkpoint:
         nodes = checkpoint.choose(names, has_stored=restated is not None)
         dtypes = result_dtypes(nodes, wanted, restated)
         tensors: dict[str, Any] = dict.fromkeys(nodes)
@@ -69,7 +72,7 @@ def load_file(
 
 def load_model(
     model: torch.nn.Module,
-    source: Any,
+    source: Any = None,
     strict: bool = True,
     device: torch.device | str | int | None = None,
     *,
@@ -80,6 +83,7 @@ def load_model(
     casting: Casting = "same_kind",
     copy: bool | None = True,
     progress: Progress = None,
+    filename: Any = None,
     backend: str = "mmap",
     **options: Any,
 ) -> tuple[set[str], list[str]]:
@@ -97,7 +101,8 @@ def load_model(
             "h5fast.load_into fills a mapping of tensors"
         )
     check_backend(backend)
-    with opened_checkpoint(source, group, options, dotted=True) as checkpoint:
+    source = one_source(source, filename)
+    with opened_checkpoint(source, group, options, like_safetensors=True) as checkpoint:
         report = load_module(
             model,
             checkpoint,

@@ -240,9 +240,9 @@ class TestKeras3:
     def test_other_files_are_guarded(self, tmp_path, path):
         link = h5py.ExternalLink(path.name, "layers/dense_2/vars/1")
         linking = write(tmp_path / "linking.h5", {"vars/0": link})
-        same(keras.read_weights(linking), {".": [BIAS]})
+        same(keras.read_weights(linking, external="nearby"), {".": [BIAS]})
         with pytest.raises(h5fast.ExternalDataError):
-            keras.read_weights(linking, external="none")
+            keras.read_weights(linking)
 
     def test_a_directory_without_weights(self, tmp_path):
         (tmp_path / "model.weights.npz").touch()

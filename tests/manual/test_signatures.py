@@ -15,8 +15,8 @@ SIGNATURES = {
     for block in BLOCK.findall((manual.PROJECT / page).read_text("utf-8"))
     for name, parameters in re.findall(r"^(\S+)\((.*?)\)$", block, re.DOTALL | re.MULTILINE)
 }
-#: `backend` is accepted only for safetensors' sake.
-UNLISTED = {"self", "options", "h5py_options", "backend"}
+#: `backend` and `filename` are accepted only for safetensors' sake.
+UNLISTED = {"self", "options", "h5py_options", "backend", "filename"}
 
 
 def parameters_of(function):

@@ -194,3 +194,20 @@ def test_bad_calls(files, tmp_path):
     with pytest.raises(h5fast.DTypeError, match="long.h5: /x: torch has no float128"):
         h5fast.torch.load_file(path)
     assert_same(h5fast.torch.load_file(path, dtype=torch.float64)["x"], torch.ones(2).double())
+
+
+def test_the_keyword_filename(tmp_path):
+    path = write(tmp_path / "model.h5", weight=np.full((1, 1), 3, "f4"))
+    assert h5fast.safe_open(filename=path, framework="np").keys() == ["weight"]
+    assert (
+        h5fast.torch.load_file(filename=path)["weight"]
+        == h5fast.torch.load_file(source=path)["weight"]
+        == 3
+    )
+    model = torch.nn.Linear(1, 1, bias=False)
+    assert h5fast.torch.load_model(model=model, filename=path) == (set(), []) and model.weight == 3
+    for arguments in {}, {"source": path, "filename": path}:
+        with pytest.raises(TypeError, match="as source or as filename"):
+            h5fast.torch.load_file(**arguments)
+    with pytest.raises(TypeError, match="needs a framework"):
+        h5fast.safe_open(filename=path)

@@ -84,7 +84,9 @@ def test_an_index_may_list_what_is_behind_a_link(folder):
     with h5py.File(folder / "1.h5", "a") as file:
         file["far"] = h5py.ExternalLink("more/2.h5", "other")
     with pytest.warns(UserWarning, match="'far': links into other files"):
-        file = h5fast.safe_open(index(folder, {"net.a": "1.h5", "far.c": "1.h5"}), "np")
+        file = h5fast.safe_open(
+            index(folder, {"net.a": "1.h5", "far.c": "1.h5"}), "np", external="nearby"
+        )
     assert file.get_tensor("far.c").tolist() == VALUES["other/c"]
 
 
@@ -101,7 +103,7 @@ def test_shards_fall_under_external(folder, how):
 
 
 def test_external_none_allows_a_list_but_no_index(folder):
-    with pytest.raises(h5fast.ExternalDataError, match="as a list"):
+    with pytest.raises(h5fast.ExternalDataError, match='pass external="nearby"'):
         h5fast.load(index(folder), external="none")
     assert lists(h5fast.load([folder / "1.h5", folder / "more/2.h5"], external="none")) == VALUES
 

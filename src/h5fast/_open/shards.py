@@ -20,6 +20,10 @@ from .urls import read_url
 _MOST_INDEX_BYTES = 256 << 20
 # Control characters and lone surrogates. Unusual spaces and joiners are ordinary in file names.
 _NOT_IN_A_NAME = "[\0-\x1f\x7f-\x9f\ud800-\udfff]"
+# A folder of one revision in Hugging Face's cache. Its files are symlinks into the repository's
+# own blobs, or through those into the blobs that all repositories share.
+_HUB_SNAPSHOT = r"(?s)((.*)/(?:models|datasets|spaces)--[^/]+)/snapshots/.+"
+_HUB_SHARED_BLOB = r"/blobs/[0-9a-f]{2}/[0-9a-f]{64}"
 
 _Path = str | os.PathLike[str]
 
@@ -41,7 +45,7 @@ class Shards(NamedTuple):
 
 
 @contextmanager
-def opened_shards(source: Any, options: dict[str, Any]) -> Iterator[Shards]:
+def opened_shards(source: Any, options: dict[str, Any], is_weights: bool) -> Iterator[Shards]:
     """As ``opened``, for a list of sources and for the path or URL of an index too."""
     where: str | None = None
     sources: list[tuple[Any, list[str]]] = [(source, [])]
@@ -56,7 +60,9 @@ def opened_shards(source: Any, options: dict[str, Any]) -> Iterator[Shards]:
     with ExitStack() as stack:
         members, threads = [], 0
         for member, listed in sources:
-            file, root, threads = stack.enter_context(opened(member, options))
+            file, root, threads = stack.enter_context(
+                opened(member, options, is_weights=is_weights)
+            )
             members.append(Shard(file, root, listed))
         if where is None and len(members) > 1:
             where = f"{printable(members[0].file.name)} and the other shards"
@@ -105,32 +111,46 @@ def _listed_shards(index: _Path, options: dict[str, Any]) -> dict[str, list[str]
         names.setdefault(os.path.normpath(name), []).append(tensor)
     if not names:
         raise FormatError(f"{label_of(index)}: its 'weight_map' is empty; save the model again")
-    return {_locate(index, name, external): names[name] for name in sorted(names)}
+    return {locate_shard(index, name, external): names[name] for name in sorted(names)}
 
 
-def shard_beside(index: _Path, name: str) -> str:
-    """Below a remote index's prefix, or else a path: a local index cannot name a URL."""
-    if is_url(index):
-        return url_beside(index, name)
-    return os.path.join(os.path.dirname(index) or os.curdir, name)
-
-
-def _locate(index: _Path, name: str, external: str) -> str:
+def locate_shard(index: _Path, name: str, external: str) -> str:
     """The path or URL of a shard that an index names, if ``external=`` allows it."""
     refusal = f"{label_of(index)}: refers to the shard {some([name])}"
     if external == "none":
         raise ExternalDataError(
-            f'{refusal}, but external="none" allows no other file; pass the shards as a list'
+            f'{refusal}, but external="none" allows no other file; pass external="nearby"'
         )
-    path = shard_beside(index, name)
-    if is_url(path):
-        return path
-    folder = os.path.dirname(os.path.realpath(index))
-    if external == "nearby" and os.path.commonpath([folder, os.path.realpath(path)]) != folder:
+    if is_url(index):
+        return url_beside(index, name)
+    folder = os.path.dirname(index) or os.curdir  # so that a local index cannot name a URL
+    path = os.path.join(folder, name)
+    if external == "nearby" and not _is_within(path, os.path.dirname(os.path.realpath(index))):
+        check_stays_in(folder, path, refusal)
+    if not os.path.exists(path):
+        raise FileNotFoundError(errno.ENOENT, f"{label_of(index)} needs this shard", path)
+    return path
+
+
+def check_stays_in(folder: str, path: str, refusal: str) -> None:
+    """Refuse a path that leads out of a model's folder, other than to its blob in a cache."""
+    folder = os.path.realpath(folder)
+    if not (_is_within(path, folder) or _is_link_to_blob(path, folder)):
         raise ExternalDataError(
             f"{refusal}, which, with symlinks resolved, is outside the folder that "
             'external="nearby" allows; if you trust it, pass external="any"'
         )
-    if not os.path.exists(path):
-        raise FileNotFoundError(errno.ENOENT, f"{label_of(index)} needs this shard", path)
-    return path
+
+
+def _is_within(path: str, real_folder: str) -> bool:
+    return os.path.commonpath([real_folder, os.path.realpath(path)]) == real_folder
+
+
+def _is_link_to_blob(path: str, real_folder: str) -> bool:
+    """The folders of blobs are not resolved, since an archive could hold symlinks of their name."""
+    snapshot = re.fullmatch(_HUB_SNAPSHOT, real_folder)
+    if snapshot is None or not _is_within(os.path.dirname(path), real_folder):
+        return False
+    repository, cache = snapshot.groups()
+    is_shared = re.fullmatch(re.escape(cache) + _HUB_SHARED_BLOB, os.path.realpath(path))
+    return bool(is_shared) or _is_within(path, f"{repository}/blobs")

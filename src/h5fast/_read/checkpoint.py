@@ -19,10 +19,11 @@ from .shapes import shape_of
 
 @contextmanager
 def opened_checkpoint(
-    source: Any, group: str, options: dict[str, Any], dotted: bool = False
+    source: Any, group: str, options: dict[str, Any], like_safetensors: bool = False
 ) -> Iterator[Checkpoint]:
-    with opened_shards(source, options) as shards:
-        yield Checkpoint(shards, group, dotted)
+    """safetensors' calls have dots in their keys, and by default open no file but the shards."""
+    with opened_shards(source, options, is_weights=like_safetensors) as shards:
+        yield Checkpoint(shards, group, dotted=like_safetensors)
 
 
 def is_numeric(node: Node, has_stored: bool) -> bool:

@@ -12,8 +12,8 @@ from typing import Any
 from .._errors import FormatError, NotFoundError, printable, some
 from .._native._engine import FileHandle, Node, wrap
 from .._open.opening import opened
-from .._open.options import label_of
-from .._open.shards import read_index, shard_beside
+from .._open.options import label_of, make_settings
+from .._open.shards import locate_shard, read_index
 from ._objects import index_of, walk
 
 _SHARD_NAME = re.compile(r"(.*_)([0-9]{5})(\.weights\.h5)")
@@ -118,15 +118,16 @@ class Variables:
 
 def read_shards(path: str, options: dict[str, Any], stack: ExitStack) -> Variables:
     """The union of the shards of a `.weights.json` index, left open on `stack`."""
+    external = make_settings(path, **options)["external"]
     weight_map, total_size = _read_index(path, options)
     shard_lists = [[v] if isinstance(v, str) else v for v in weight_map.values()]
     names = sorted({name for shards in shard_lists for name in shards})
     variables = Variables()
 
     def add(name: str) -> None:
-        shard = shard_beside(path, name)
+        shard = locate_shard(path, name, external)
         try:
-            file, root, _ = stack.enter_context(opened(shard, options))
+            file, root, _ = stack.enter_context(opened(shard, options, is_weights=True))
         except FileNotFoundError:
             message = f"{label_of(path)} needs this shard beside it"
             raise FileNotFoundError(errno.ENOENT, message, label_of(shard)) from None

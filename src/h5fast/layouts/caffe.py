@@ -121,7 +121,7 @@ def read_weights(
     A layer without parameters has an empty list. None stands for a shared parameter that is
     stored under its owner. Arrays keep their stored type unless `dtype` is given.
     """
-    with opened(source, options) as (file, root, threads):
+    with opened(source, options, is_weights=True) as (file, root, threads):
         layers, strays = _find_layers(file, root)
         for stray in strays.values():
             check_kind(stray, "group", _WEIGHTS)
@@ -153,7 +153,7 @@ def load_weights(
     """
     targets = target_lists(layers)
     borrowed = {(name, index) for name, index in shared}
-    with opened(source, options) as (file, root, threads):
+    with opened(source, options, is_weights=True) as (file, root, threads):
         stored, strays = _find_layers(file, root)
         report = LoadReport(
             [name for name in targets if name in stored],
@@ -194,7 +194,7 @@ def load_weights(
 
 def read_solver_state(source: Any, **options: Any) -> SolverState:
     """Read a `*.solverstate.h5` file. The weights file that it names is not opened."""
-    with opened(source, options) as (file, root, threads):
+    with opened(source, options, is_weights=True) as (file, root, threads):
         counters = [
             require(file, root, name, "dataset", _SOLVER_STATE)[1]
             for name in ("iter", "current_step")

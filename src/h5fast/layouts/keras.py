@@ -25,6 +25,7 @@ from .._errors import (
 from .._native._engine import Node
 from .._open.opening import opened
 from .._open.options import label_of
+from .._open.shards import check_stays_in
 from .._read.dataset import read_node
 from .._read.model import fill_targets
 from .._read.omissions import warn_if_stored_is_unused
@@ -150,13 +151,13 @@ class _Model(NamedTuple):
 def _opened_model(source: Any, options: dict[str, Any]) -> Iterator[_Model]:
     path = os.fsdecode(source) if isinstance(source, str | os.PathLike) else None
     if path is not None and os.path.isdir(path):
-        source = path = _weights_in_directory(path)
+        source = path = _weights_in_directory(path, options)
     if path is not None and label_of(path).lower().endswith(".json"):
         with ExitStack() as stack:
             variables = read_shards(path, options, stack)
             yield _Model(label_of(path), variables.layers(), variables, 0)
         return
-    with opened(source, options) as (file, root, threads):
+    with opened(source, options, is_weights=True) as (file, root, threads):
         variables = Variables()
         layers = find_legacy_layers(file, root)
         if layers is None:
@@ -170,12 +171,15 @@ def _opened_model(source: Any, options: dict[str, Any]) -> Iterator[_Model]:
         yield _Model(printable(file.name), layers, variables, threads)
 
 
-def _weights_in_directory(folder: str) -> str:
+def _weights_in_directory(folder: str, options: dict[str, Any]) -> str:
     """Keras can save the members of a `.keras` archive in a plain directory."""
     names = os.listdir(folder)
     for name in ("model.weights.h5", "model.weights.json"):
         if name in names:
-            return os.path.join(folder, name)
+            path = os.path.join(folder, name)
+            if options.get("external") != "any":
+                check_stays_in(folder, path, f"{printable(folder)}: holds {some([name])}")
+            return path
     raise FileNotFoundError(
         errno.ENOENT,
         f"expected model.weights.h5 in a saved Keras model, but found {some(sorted(names))}",
