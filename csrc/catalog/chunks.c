@@ -2,8 +2,8 @@
 #include "catalog/ask.h"
 #include "catalog/dataset.h"
 
-void h5fast_chunk_mind_edge(const h5fast_object *dataset, const int64_t *origin,
-                            h5fast_chunk *chunk) {
+/* Corrects the mask of a chunk that crosses the edge of a dataset with `raw_edge_chunks`. */
+static void mind_edge(const h5fast_object *dataset, const int64_t *origin, h5fast_chunk *chunk) {
   for (int axis = 0; dataset->raw_edge_chunks && axis < dataset->rank; axis++) {
     if (dataset->chunk_shape[axis] > dataset->shape[axis] - origin[axis])
       chunk->skip_mask = UINT32_MAX;
@@ -24,16 +24,46 @@ h5fast_status h5fast_chunks_locate(h5fast_object *dataset, const int64_t *origin
                               ? "it has the wrong size"
                               : NULL;
     if (problem) return h5fast_chunk_fail(dataset, origin, H5FAST_E_FORMAT, problem, error);
-    h5fast_chunk_mind_edge(dataset, origin, chunk);
+    mind_edge(dataset, origin, chunk);
   }
   return H5FAST_OK;
+}
+
+h5fast_status h5fast_chunk_size(h5fast_object *dataset, const int64_t *origin, h5fast_chunk *chunk,
+                                h5fast_error *error) {
+  return dataset->format ? h5fast_chunks_locate(dataset, origin, 1, chunk, error)
+                         : h5fast_hdf5_size_chunk(dataset, origin, &chunk->size, error);
+}
+
+h5fast_status h5fast_chunk_fetch(h5fast_object *dataset, const int64_t *origin, h5fast_chunk *chunk,
+                                 uint8_t *stored, h5fast_error *error) {
+  if (dataset->format) {
+    return h5fast_source_read(dataset->file->source, chunk->offset, (size_t)chunk->size, stored,
+                              dataset->name, error);
+  }
+  H5FAST_TRY(h5fast_hdf5_read_chunk(dataset, origin, chunk, stored, error));
+  mind_edge(dataset, origin, chunk);
+  return H5FAST_OK;
+}
+
+/* The bytes of a chunk that follow its last item inside the dataset. */
+static size_t measure_padding(const h5fast_object *dataset, const int64_t *origin) {
+  size_t bytes = 0, stride = dataset->type.size;
+  for (int axis = dataset->rank - 1; axis >= 0; axis--) {
+    const int64_t side = dataset->chunk_shape[axis], inside = dataset->shape[axis] - origin[axis];
+    if (inside < side) bytes += (size_t)(side - inside) * stride;
+    stride *= (size_t)side;
+  }
+  return bytes;
 }
 
 h5fast_status h5fast_chunk_decode_from(const h5fast_object *dataset, const int64_t *origin,
                                        const h5fast_chunk *chunk, h5fast_decoder *decoder,
                                        const uint8_t *stored, void *out, size_t plane_count,
                                        h5fast_decoded *decoded, h5fast_error *error) {
-  h5fast_status status = h5fast_decode(decoder, &dataset->pipeline, chunk->skip_mask, stored,
+  h5fast_pipeline pipeline = dataset->pipeline;
+  pipeline.padding_bytes = measure_padding(dataset, origin);
+  h5fast_status status = h5fast_decode(decoder, &pipeline, chunk->skip_mask, stored,
                                        (size_t)chunk->size, out, plane_count, decoded);
   if (status == H5FAST_OK) return H5FAST_OK;
   /* A rewritten file explains it better than damage does. */

@@ -1,5 +1,7 @@
 #include "catalog/dataset.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "catalog/ask.h"
@@ -46,7 +48,16 @@ static const char *find_damage(const h5fast_object *dataset) {
              : NULL;
 }
 
-static const char *find_slow_reason(const h5fast_object *dataset) {
+static const char *blame_filter(h5fast_object *dataset, const h5fast_filter *filter) {
+  const char *name = h5fast_filter_name(filter->id);
+  char text[96];
+  snprintf(text, sizeof text, "it uses filter %" PRIu32 " (%s), which is not built in", filter->id,
+           name ? name : "unknown to h5fast");
+  const char *reason = h5fast_arena_copy(&dataset->arena, text, strlen(text));
+  return reason ? reason : "it uses a filter that is not built in";
+}
+
+static const char *find_slow_reason(h5fast_object *dataset) {
   if (dataset->rank < 0) return "it has a null dataspace, so no data";
   const h5fast_type *type = &dataset->type;
   const char *obstacle = h5fast_values_obstacle(type);
@@ -55,9 +66,8 @@ static const char *find_slow_reason(const h5fast_object *dataset) {
     return "it is virtual, and each source's items must be decoded apart";
   }
   if (dataset->storage == H5FAST_STORAGE_EXTERNAL) return "it is stored in other, raw files";
-  if (!h5fast_pipeline_is_built_in(&dataset->pipeline)) {
-    return "it uses a filter that is not built in";
-  }
+  const h5fast_filter *plugin = h5fast_pipeline_find_plugin(&dataset->pipeline);
+  if (plugin) return blame_filter(dataset, plugin);
   if (dataset->file->options.accelerate < 0) return "the file was opened with accelerate=False";
   if (dataset->format) return NULL;
   if (type->dtype == H5FAST_OTHER || type->widened) return "only libhdf5 can decode its items";

@@ -58,9 +58,11 @@ h5fast_status h5fast_chunk_decode_from(const h5fast_object *dataset, const int64
                                        const h5fast_chunk *chunk, h5fast_decoder *decoder,
                                        const uint8_t *stored, void *out, size_t plane_count,
                                        h5fast_decoded *decoded, h5fast_error *error);
-/* Corrects the mask of a chunk that crosses the edge of a dataset with `raw_edge_chunks`. */
-void h5fast_chunk_mind_edge(const h5fast_object *dataset, const int64_t *origin,
-                            h5fast_chunk *chunk);
+/* For any dataset, parsed or not: a chunk's size, and then its stored bytes and its mask. */
+h5fast_status h5fast_chunk_size(h5fast_object *dataset, const int64_t *origin, h5fast_chunk *chunk,
+                                h5fast_error *error);
+h5fast_status h5fast_chunk_fetch(h5fast_object *dataset, const int64_t *origin, h5fast_chunk *chunk,
+                                 uint8_t *stored, h5fast_error *error);
 
 /* ---- prefetch.c ---- */
 
@@ -76,6 +78,13 @@ H5FAST_PRIVATE h5fast_status h5fast_dataset_read_fetched(h5fast_part_reader read
                                                          h5fast_object *dataset,
                                                          const h5fast_part *part, void *out,
                                                          h5fast_error *error);
+
+/* ---- short_chunks.c ---- */
+
+/* Calls `read`, and again for each chunk if libhdf5 finds fault with the part. */
+h5fast_status h5fast_read_despite_short_chunks(h5fast_part_reader read, h5fast_object *dataset,
+                                               const h5fast_part *part, void *out,
+                                               h5fast_error *error);
 
 /* ---- guard.c ---- */
 

@@ -33,25 +33,16 @@ static bool may_inflate_past_limit(const h5fast_object *dataset, int64_t stored_
          we_can_decode(&dataset->pipeline);
 }
 
-/* Reads a chunk's stored bytes and its mask, from where the parser found it or else by libhdf5. */
-static h5fast_status fetch(h5fast_object *dataset, const int64_t *origin, h5fast_chunk *chunk,
-                           uint8_t *stored, h5fast_error *error) {
-  if (!dataset->format) return h5fast_hdf5_read_chunk(dataset, origin, chunk, stored, error);
-  return h5fast_source_read(dataset->file->source, chunk->offset, (size_t)chunk->size, stored,
-                            dataset->name, error);
-}
-
 static h5fast_status check_contents(h5fast_object *dataset, const int64_t *origin,
                                     h5fast_chunk *chunk, uint32_t missing, uint8_t *stored,
                                     h5fast_decoder *decoder, h5fast_error *error) {
-  H5FAST_TRY(fetch(dataset, origin, chunk, stored, error));
+  H5FAST_TRY(h5fast_chunk_fetch(dataset, origin, chunk, stored, error));
   if (missing & ~chunk->skip_mask) {
     uint32_t id = dataset->pipeline.filters[__builtin_ctz(missing & ~chunk->skip_mask)].id;
     return h5fast_hdf5_fail_filter(dataset, id, error);
   }
   if (missing) return H5FAST_OK;
   h5fast_decoded decoded;
-  h5fast_chunk_mind_edge(dataset, origin, chunk);
   return h5fast_chunk_decode_from(dataset, origin, chunk, decoder, stored, NULL, dataset->type.size,
                                   &decoded, error);
 }
@@ -59,8 +50,7 @@ static h5fast_status check_contents(h5fast_object *dataset, const int64_t *origi
 static h5fast_status check_chunk(h5fast_object *dataset, const int64_t *origin, uint32_t missing,
                                  bool decode, h5fast_error *error) {
   h5fast_chunk chunk = {0};
-  H5FAST_TRY(dataset->format ? h5fast_chunks_locate(dataset, origin, 1, &chunk, error)
-                             : h5fast_hdf5_size_chunk(dataset, origin, &chunk.size, error));
+  H5FAST_TRY(h5fast_chunk_size(dataset, origin, &chunk, error));
   if (chunk.size == 0 || dataset->pipeline.count == 0) return H5FAST_OK;
   if (chunk.size > dataset->file->source->size) {
     return h5fast_chunk_fail(dataset, origin, H5FAST_E_FORMAT, "it lies beyond the end of the file",

@@ -166,7 +166,7 @@ static h5fast_status attempt(h5fast_part_reader read, h5fast_object *dataset,
   const h5fast_arena earlier = part->arena ? *part->arena : (h5fast_arena){0};
   misses->lets_data_pass =
       dataset->storage == H5FAST_STORAGE_CONTIGUOUS && !dataset->type.has_pointers;
-  h5fast_status status = read(dataset, part, out, error);
+  h5fast_status status = h5fast_read_despite_short_chunks(read, dataset, part, out, error);
   misses->lets_data_pass = false;
   if (misses->count != before && part->arena) h5fast_arena_rewind(part->arena, &earlier);
   return status;
@@ -174,6 +174,8 @@ static h5fast_status attempt(h5fast_part_reader read, h5fast_object *dataset,
 
 h5fast_status h5fast_dataset_read_fetched(h5fast_part_reader read, h5fast_object *dataset,
                                           const h5fast_part *part, void *out, h5fast_error *error) {
-  if (!dataset->file->source->remote) return read(dataset, part, out, error);
+  if (!dataset->file->source->remote) {
+    return h5fast_read_despite_short_chunks(read, dataset, part, out, error);
+  }
   return H5FAST_UNTIL_FETCHED(dataset->file, error, attempt(read, dataset, part, out, error));
 }

@@ -29,7 +29,10 @@ typedef struct {
 typedef struct {
   int count;
   const h5fast_filter *filters;
-  size_t chunk_bytes; /* what every chunk must decode to, exactly */
+  size_t chunk_bytes; /* what a chunk must decode to */
+  /* Of one chunk: how many of its last bytes lie outside the dataset, so that its writer may have
+   * left them out. Those that it did leave out decode as zeros. */
+  size_t padding_bytes;
 } h5fast_pipeline;
 
 typedef struct {
@@ -41,7 +44,13 @@ typedef struct {
 /* One thread's decompressors and buffers. */
 typedef struct h5fast_decoder h5fast_decoder;
 
-bool h5fast_pipeline_is_built_in(const h5fast_pipeline *pipeline);
+/* The first filter that is not built in, or NULL. */
+const h5fast_filter *h5fast_pipeline_find_plugin(const h5fast_pipeline *pipeline);
+
+static inline bool h5fast_pipeline_is_built_in(const h5fast_pipeline *pipeline) {
+  return !h5fast_pipeline_find_plugin(pipeline);
+}
+
 /* "gzip", "zstd", "bitshuffle" and so on, plugins' filters too; NULL if we know no name. */
 H5FAST_PRIVATE const char *h5fast_filter_name(uint32_t id);
 /* Whether hdf5plugin, which the `plugins` extra installs, has a plugin for it. */

@@ -48,4 +48,4 @@ static h5fast_status decode(h5fast_step *step) {
 }
 
 const h5fast_codec h5fast_lz4 = {
-    .id = H5FAST_FILTER_LZ4, .decode = decode, .claimed_size = claimed_size};
+    .id = H5FAST_FILTER_LZ4, .decode = decode, .has_prefixes = true, .claimed_size = claimed_size};

@@ -8,6 +8,8 @@ static const h5fast_codec *const codecs[] = {&h5fast_deflate, &h5fast_shuffle, &
                                              &h5fast_lz4,     &h5fast_zstd,    &h5fast_blosc};
 #define CODEC_COUNT (sizeof codecs / sizeof *codecs)
 
+static const char no_memory[] = "there is no memory to decode it";
+
 typedef struct {
   uint8_t *bytes;
   size_t size;
@@ -36,12 +38,12 @@ const h5fast_codec *h5fast_codec_find(uint32_t id) {
   return index < CODEC_COUNT ? codecs[index] : NULL;
 }
 
-bool h5fast_pipeline_is_built_in(const h5fast_pipeline *pipeline) {
+const h5fast_filter *h5fast_pipeline_find_plugin(const h5fast_pipeline *pipeline) {
   for (int i = 0; i < pipeline->count; i++) {
     uint32_t id = pipeline->filters[i].id;
-    if (id != H5FAST_FILTER_FLETCHER32 && !h5fast_codec_find(id)) return false;
+    if (id != H5FAST_FILTER_FLETCHER32 && !h5fast_codec_find(id)) return &pipeline->filters[i];
   }
-  return true;
+  return NULL;
 }
 
 /* Lists the filters that did something, in the writer's order, and returns how many. */
@@ -58,7 +60,10 @@ static int list_stages(const h5fast_pipeline *pipeline, uint32_t skip_mask, stag
       size = h5fast_size_add(size, H5FAST_CHECKSUM_BYTES);
     } else if (filter.id != H5FAST_FILTER_SHUFFLE) {
       /* More than any of these compressors adds to data that it cannot shrink. */
-      size = h5fast_size_add(size, size / 4 + 1024);
+      const h5fast_codec *codec = h5fast_codec_find(filter.id);
+      const int64_t growth =
+          codec && codec->has_prefixes ? h5fast_size_multiply(size, 4) : size / 4;
+      size = h5fast_size_add(h5fast_size_add(size, 1024), growth);
       exact = false;
     }
   }
@@ -143,11 +148,17 @@ static h5fast_status fail(h5fast_decoded *decoded, h5fast_status status, const c
   return status;
 }
 
-static h5fast_status check_size(h5fast_decoded *decoded, size_t size, size_t expected) {
-  if (size == expected) return H5FAST_OK;
+static h5fast_status check_size(h5fast_decoded *decoded, size_t size, size_t expected,
+                                size_t padding) {
+  if (size <= expected && expected - size <= padding) return H5FAST_OK;
   return fail(decoded, H5FAST_E_FORMAT,
               size < expected ? "it decodes to fewer bytes than a chunk holds"
                               : "it decodes to more bytes than a chunk holds");
+}
+
+/* A buffer that does not hold the bytes decoded so far. */
+static buffer *find_spare(h5fast_decoder *decoder, const h5fast_decoded *decoded) {
+  return &decoder->buffers[decoded->bytes == decoder->buffers[0].bytes];
 }
 
 /* Undoes one filter on the `*size` bytes of `decoded`, into `out` or else a spare buffer. */
@@ -164,9 +175,9 @@ static h5fast_status undo(h5fast_decoder *decoder, const stage *next, uint8_t *o
   if (index == CODEC_COUNT) {
     return fail(decoded, H5FAST_E_UNSUPPORTED, "it needs a filter that is not built in");
   }
-  buffer *spare = &decoder->buffers[decoded->bytes == decoder->buffers[0].bytes];
+  buffer *spare = find_spare(decoder, decoded);
   if (!create_state(decoder, index) || (!out && !grow(spare, (size_t)next->size))) {
-    return fail(decoded, H5FAST_E_MEMORY, "there is no memory to decode it");
+    return fail(decoded, H5FAST_E_MEMORY, no_memory);
   }
   h5fast_step step = {.in = decoded->bytes,
                       .in_bytes = *size,
@@ -190,14 +201,26 @@ h5fast_status h5fast_decode(h5fast_decoder *decoder, const h5fast_pipeline *pipe
                          plane_count > 0 && stages[0].filter.parameter == plane_count &&
                          pipeline->chunk_bytes % plane_count == 0;
   const int last = in_planes ? 1 : 0;
+  const size_t whole = pipeline->chunk_bytes, padding = pipeline->padding_bytes;
 
   *decoded = (h5fast_decoded){.bytes = stored, .in_planes = in_planes};
   size_t size = stored_bytes;
   for (int i = count - 1; i >= last; i--) {
     H5FAST_TRY(undo(decoder, &stages[i], i == last ? out : NULL, decoded, &size));
-    if (stages[i].exact) H5FAST_TRY(check_size(decoded, size, (size_t)stages[i].size));
+    if (stages[i].exact) H5FAST_TRY(check_size(decoded, size, (size_t)stages[i].size, padding));
   }
-  H5FAST_TRY(check_size(decoded, size, pipeline->chunk_bytes));
+  H5FAST_TRY(check_size(decoded, size, whole, padding));
+  if (size < whole && in_planes) {
+    /* The planes of a short chunk are short too, which the caller would not know. */
+    decoded->in_planes = false;
+    H5FAST_TRY(undo(decoder, &stages[0], NULL, decoded, &size));
+  }
+  if (size < whole && !out) {
+    buffer *spare = find_spare(decoder, decoded);
+    if (!grow(spare, whole)) return fail(decoded, H5FAST_E_MEMORY, no_memory);
+    out = spare->bytes;
+  }
   if (out && decoded->bytes != out) decoded->bytes = memcpy(out, decoded->bytes, size);
+  if (size < whole) memset((uint8_t *)out + size, 0, whole - size);
   return H5FAST_OK;
 }

@@ -21,6 +21,8 @@ typedef struct {
 typedef struct {
   uint32_t id;
   h5fast_status (*decode)(h5fast_step *step);
+  /* The writer chooses the size of its blocks, whose prefixes can make data five times as long. */
+  bool has_prefixes;
   /* The rest may be NULL. */
   void *(*create)(void);
   void (*destroy)(void *state);

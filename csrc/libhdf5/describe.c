@@ -48,7 +48,9 @@ static h5fast_status describe_chunks(h5fast_object *dataset, hid_t creation, h5f
     H5FAST_TRY(describe_filter(dataset, creation, (unsigned)i, &filters[i], error));
   }
   dataset->pipeline =
-      (h5fast_pipeline){count, filters, dataset->type.has_pointers ? 0 : (size_t)bytes};
+      (h5fast_pipeline){.count = count,
+                        .filters = filters,
+                        .chunk_bytes = dataset->type.has_pointers ? 0 : (size_t)bytes};
   dataset->raw_edge_chunks = count && options & H5D_CHUNK_DONT_FILTER_PARTIAL_CHUNKS;
   return H5FAST_OK;
 }

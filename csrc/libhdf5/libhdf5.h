@@ -50,6 +50,9 @@ h5fast_status h5fast_hdf5_size_chunk(h5fast_object *dataset, const int64_t *orig
 /* Reads that many bytes, as they are stored, and sets the chunk's mask. */
 h5fast_status h5fast_hdf5_read_chunk(h5fast_object *dataset, const int64_t *origin,
                                      h5fast_chunk *chunk, void *out, h5fast_error *error);
+/* Turns a decoded chunk's items into the memory form of `type`, in place. */
+h5fast_status h5fast_hdf5_convert_chunk(h5fast_object *dataset, const h5fast_type *type,
+                                        void *items, h5fast_error *error);
 
 /* Has libhdf5 drop what it caches for the object, such as decoded chunks. */
 void h5fast_hdf5_close_object(h5fast_object *object);

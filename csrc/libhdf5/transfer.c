@@ -1,5 +1,6 @@
 /* Everything around an H5Dread: its arguments before, and its failures after. */
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "libhdf5/internal.h"
@@ -106,4 +107,17 @@ h5fast_status h5fast_transfer_end(h5fast_transfer *transfer, int result, h5fast_
   snprintf(doing, sizeof doing, "read the %s at %s", dataset->chunk_shape ? "chunk" : "data",
            h5fast_format_shape(place, sizeof place, dataset->rank, transfer->part->start));
   return release(transfer, h5fast_fail_in(dataset, doing, error));
+}
+
+h5fast_status h5fast_hdf5_convert_chunk(h5fast_object *dataset, const h5fast_type *type,
+                                        void *items, h5fast_error *error) {
+  H5FAST_ENTER(dataset, id, error);
+  const size_t count = dataset->pipeline.chunk_bytes / dataset->type.size;
+  H5FAST_OWNED from = H5Dget_type(id);
+  H5FAST_OWNED to = h5fast_memory_type(type);
+  void *background = calloc(count, type->memory_size);
+  if (!background) return H5FAST_OBJECT_FAIL_MEMORY(error, dataset);
+  const herr_t result = H5Tconvert(from, to, count, items, background, H5P_DEFAULT);
+  free(background);
+  return result < 0 ? h5fast_fail_in(dataset, "convert a chunk", error) : H5FAST_OK;
 }

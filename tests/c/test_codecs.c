@@ -214,6 +214,23 @@ static void test_sizes_must_be_exact(void) {
   EXPECT(is_damage(&(h5fast_pipeline){0, NULL, plain.size + 1}, &plain, "fewer bytes"));
 }
 
+static void test_padding_may_be_missing(void) {
+  static uint8_t out[4000];
+  make_plain(&plain, 3000, true);
+  memset(plain.bytes + 3000, 0, 1000);
+  for (size_t n = 0; n < FILTER_COUNT * FILTER_COUNT * 2; n++) {
+    const h5fast_filter order[] = {filters[n / 2 % FILTER_COUNT], filters[n / 2 / FILTER_COUNT]};
+    const h5fast_pipeline pipeline = {2, order, 4000, .padding_bytes = 1000};
+    h5fast_decoded decoded;
+    encode(&pipeline, 0, &plain, &stored);
+    memset(out, 0xff, sizeof out);
+    EXPECT(h5fast_decode(decoder, &pipeline, 0, stored.bytes, stored.size, n % 2 ? out : NULL, 4,
+                         &decoded) == H5FAST_OK &&
+           !decoded.in_planes && memcmp(decoded.bytes, plain.bytes, 4000) == 0);
+    EXPECT(is_damage(&(h5fast_pipeline){2, order, 4000, 999}, &stored, "fewer bytes"));
+  }
+}
+
 static void test_zstd_in_several_frames(void) {
   h5fast_decoded decoded;
   make_plain(&plain, 3000, true);
@@ -296,6 +313,7 @@ int main(void) {
   test_every_shuffle_width();
   test_the_last_unshuffle_can_be_left();
   test_sizes_must_be_exact();
+  test_padding_may_be_missing();
   test_zstd_in_several_frames();
   test_zstd_skips_skippable_frames();
   test_fletcher32();

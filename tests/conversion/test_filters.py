@@ -130,6 +130,52 @@ def test_a_chunk_that_decodes_to_the_wrong_size(new, read, codec, length):
     assert_second_chunk_is_refused(read)
 
 
+def write_unpadded(new, values, chunks, storage, lacking=0):
+    """Each chunk ends with its last item inside the dataset, or the last `lacking` items sooner."""
+    with new() as f:
+        data = f.create_dataset("x", values.shape, values.dtype, chunks=chunks, **storage)
+        for box in (boxes := list(data.iter_chunks())):
+            chunk, corner = np.zeros(chunks, values.dtype), [n - 1 for n in values[box].shape]
+            chunk[tuple(slice(n + 1) for n in corner)] = values[box]
+            count = np.ravel_multi_index(corner, chunks) + 1 - lacking * (box == boxes[-1])
+            origin = [part.start for part in box]
+            data.id.write_direct_chunk(origin, encoded(chunk.ravel()[:count], storage))
+
+
+@pytest.mark.parametrize("extras", [{}, {"shuffle": True, "fletcher32": True}], ids=["bare", "all"])
+@pytest.mark.parametrize("codec", CODECS)
+@pytest.mark.parametrize(("shape", "chunks"), [((3000,), (1700,)), ((10, 15, 20), (7, 9, 16))])
+def test_padding_may_be_left_out_but_data_may_not(new, read, shape, chunks, codec, extras):
+    values = RAMP.reshape(shape)
+    write_unpadded(new, values, chunks, {**CODECS[codec], **extras})
+    for selection in (), np.s_[1::2, ...], np.s_[..., ::-3], np.s_[[1, 8, 9]], -1:
+        np.testing.assert_array_equal(read(selection), values[selection])
+    write_unpadded(new, values, chunks, {**CODECS[codec], **extras}, lacking=1)
+    with pytest.raises(h5fast.FormatError, match=r"/x: the chunk at \(.*fewer bytes"):
+        read()
+
+
+def test_an_unpadded_table_reads_by_field_and_from_the_cache(new, tmp_path, accelerate):
+    values = RAMP.astype([("base", "S3"), ("weight", ">f4"), ("index", "u2")])
+    write_unpadded(new, values, (1700,), {"compression": "gzip", "shuffle": True})
+    with h5fast.File(tmp_path / "filters.h5", accelerate=accelerate) as f:
+        for selection in -1, -2, "weight", np.s_[1600:2999:7], ():
+            np.testing.assert_array_equal(f["x"][selection], values[selection])
+
+
+@pytest.mark.parametrize("block", [1, 8, 15])
+@pytest.mark.parametrize("then", [h5py.h5z.FILTER_DEFLATE, hdf5plugin.ZSTD_ID])
+def test_a_filter_may_grow_the_data_for_the_next(new, read, block, then):
+    plist = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    plist.set_chunk(RAMP.shape)
+    plist.set_filter(hdf5plugin.LZ4_ID, 0, (block,))
+    plist.set_shuffle()
+    plist.set_filter(then, 0, (1,))
+    with new() as f:
+        f.create_dataset("x", data=RAMP, dcpl=plist)
+    np.testing.assert_array_equal(read(), RAMP)
+
+
 @pytest.mark.parametrize("damage", ["halved", "one byte", "all ones", "zeros"])
 @pytest.mark.parametrize("codec", CODECS)
 def test_a_damaged_chunk(new, read, codec, damage):

@@ -35,7 +35,7 @@ def test_what_only_libhdf5_reads_is_refused_by_name(path):
     with h5fast.File(path, trusted=False) as f:
         assert_array_equal(f["gzip"], specimens.GRID)
         assert f["scaled"].shape == specimens.GRID.shape
-        with pytest.raises(h5fast.UnsupportedError, match="a.h5: /scaled: .*filter.*trusted=False"):
+        with pytest.raises(h5fast.UnsupportedError, match="a.h5: /scaled: .*scaleoffset.*trusted="):
             f["scaled"][0]
 
 
@@ -101,6 +101,6 @@ def test_the_corpus_needs_libhdf5_only_for_what_is_rare():
     """
     tests = Path(__file__).parents[1]
     lines = run_python(IS_STARTED + code, os.environ["H5FAST_CORPUS"], tests).splitlines()
-    rare = ("filter that is not built in", "unusual precision", "raw files", ": it uses ")
+    rare = ("is not built in", "unusual precision", "raw files", ": it uses ")
     assert [line for line in lines if line != "parsed" and not any(r in line for r in rare)] == []
     assert lines.count("parsed") > 50
