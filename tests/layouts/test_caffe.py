@@ -38,10 +38,10 @@ class TestOneDataset:
         write(path, {"x": SIX.reshape(2, 3).astype(stored)})
         same(caffe.load_nd_dataset(path, "x", lenient=lenient), SIX.reshape(2, 3))
 
-    def test_out_sets_the_type_and_values_saturate(self, path):
+    def test_out_sets_the_type_and_values_may_saturate(self, path):
         write(path, {"x": [1e6, -1.9, 2.9]})
         out = np.zeros(3, "i2")
-        assert caffe.load_nd_dataset(path, "x", out) is out
+        assert caffe.load_nd_dataset(path, "x", out, casting="unsafe") is out
         assert out.tolist() == [32767, -1, 2]
 
     def test_rank_limits_are_inclusive(self, path):

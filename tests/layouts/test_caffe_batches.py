@@ -162,7 +162,13 @@ def test_rows_that_were_read_ahead_convert_like_any_others(
         file["label"] = np.arange(900)
     names = [*NAMES, "unwritten"]
     batches = caffe.Batches(
-        [tmp_path / "x.h5"], names, 250, shuffle=True, max_bytes=max_bytes, **options
+        [tmp_path / "x.h5"],
+        names,
+        250,
+        shuffle=True,
+        casting="unsafe",
+        max_bytes=max_bytes,
+        **options,
     )
     seen = []
     for dtype in ["f4", ">f8", "u1", "f2"] * 2:
@@ -197,9 +203,13 @@ def test_a_file_that_is_rewritten_in_mid_stream(tmp_path):
         next(batches)
 
 
-def test_values_saturate(tmp_path):
+def test_values_saturate_on_request(tmp_path):
     path = write(tmp_path / "x.h5", {"x": np.array([300, -5, 7], "i2")})
-    assert next(caffe.Batches([path], "x", 3, dtype="u1"))["x"].tolist() == [255, 0, 7]
+    assert next(caffe.Batches([path], "x", 3, dtype="u1", casting="unsafe"))["x"].tolist() == [
+        255,
+        0,
+        7,
+    ]
 
 
 @pytest.mark.parametrize("taken", [0, 1])

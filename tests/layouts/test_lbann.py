@@ -54,7 +54,7 @@ def test_fields_that_were_not_asked_for(pattern):
 
 @pytest.mark.parametrize("shuffle", [False, True])
 @pytest.mark.parametrize(
-    ("partitions", "world_size", "axis"), [(1, 1, 1), (1, 3, 1), (4, 4, 1), (2, 6, 2), (3, 27, -1)]
+    ("partitions", "world_size", "axis"), [(1, 1, 1), (1, 3, 1), (4, 4, 1), (2, 6, 2), (3, 21, -1)]
 )
 def test_the_ranks_tile_every_sample_once(pattern, shuffle, partitions, world_size, axis):
     job = {"partitions": partitions, "world_size": world_size, "axis": axis, "shuffle": shuffle}
@@ -72,6 +72,20 @@ def test_the_ranks_tile_every_sample_once(pattern, shuffle, partitions, world_si
             same(np.concatenate([part.labels for part in parts], axis % 4 + 1), 0 - whole[:, :1])
             seen += ids
     assert sorted(seen) == list(range(7))
+
+
+@pytest.mark.parametrize("batch_size", [1, 2, 3, 4])
+@pytest.mark.parametrize("runs", [1, 2, 3, 4, 6, 7, 16])
+def test_every_rank_takes_the_same_number_of_steps(pattern, runs, batch_size):
+    ranks = [lbann.Samples(pattern, **KEYS, rank=r, world_size=runs) for r in range(runs)]
+    epochs = [[batch.responses[:, 0] for batch in rank.batches(batch_size)] for rank in ranks]
+    (steps,) = {len(epoch) for epoch in epochs}
+    batches = [batch for epoch in epochs for batch in epoch]
+    assert (steps - 1) * runs * batch_size < 7
+    assert all(1 <= len(batch) <= batch_size for batch in batches)
+    seen = np.concatenate(batches)
+    assert set(seen) == set(range(7))
+    assert len(seen) == max(7, len(batches))  # none is repeated unless a batch would be empty
 
 
 def test_order_depends_on_seed_and_epoch_alone(pattern):
@@ -113,8 +127,8 @@ def test_a_batch_of_more_files_than_a_plan_holds(tmp_path):
     for n in range(70):
         write(tmp_path / f"{n:03}.hdf5", {"x": np.full((1, 1, 1, 1), 1e3 * n)})
     before = open_descriptors()
-    (batch,) = lbann.Samples(tmp_path / "*", data="x", dtype="i2").batches(100)
-    assert batch.data.ravel().tolist() == [min(1000 * n, 32767) for n in range(70)]
+    (batch,) = lbann.Samples(tmp_path / "*", data="x", dtype="i4").batches(100)
+    assert batch.data.ravel().tolist() == [1000 * n for n in range(70)]
     assert open_descriptors() <= before
 
 

@@ -43,12 +43,10 @@ def stream(folder, text, count):
         ('"my data/c d.h5" \'b.h5\'\n"a.h5"', [2, 1, 0]),
         ("café.h5", [3]),
         (unicodedata.normalize("NFD", "café.h5"), [3]),
-        ("café.h5\r\na.h5".encode("cp1252"), [3, 0]),
-        ("café.h5\r\na.h5".encode("utf-16"), [3, 0]),
-        ("\ufeffcafé.h5\r\na.h5".encode("utf-16-be"), [3, 0]),
         ("sub\\e.h5\n.\\b.h5", [4, 1]),
         ("lists/b.h5\n../lists/a.h5", [1, 0]),
         ("..\\elsewhere\\b.h5", [1]),  # MyCaffe looks for the base name beside the list
+        ("./old/b.h5\n./a.h5\n.\\old\\b.h5\nsub/e.h5", [1, 0, 1, 4]),
     ],
 )
 def test_spellings(folder, text, expected):
@@ -96,7 +94,25 @@ def test_a_missing_file_is_named_with_its_line(folder, line, named):
     assert error.value.filename == named
 
 
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("./day/a.h5\n./night/a.h5", "./night/a.h5"),
+        ("./day/a.h5\na.h5", "./day/a.h5"),
+        ("./sub/a.h5", "./sub/a.h5"),
+        ("./day/a.h5\n./sub/e.h5", "./day/a.h5"),
+    ],
+    ids=["two missing", "one found", "its directory exists", "the list was not moved"],
+)
+def test_a_missing_file_is_not_replaced_by_its_namesake(folder, text, named):
+    with pytest.raises(FileNotFoundError) as error:
+        stream(folder, text, 1)
+    assert error.value.filename == named
+
+
 def test_what_is_not_a_list(folder):
+    with pytest.raises(h5fast.FormatError, match="UTF-16.*save the list as UTF-8"):
+        stream(folder, "a.h5".encode("utf-16"), 1)
     with pytest.raises(ValueError, match="names no files"):
         stream(folder, "\ufeff \r\n", 1)
     with pytest.raises(h5fast.FormatError, match="expected a text file.*found an HDF5 file"):

@@ -136,6 +136,18 @@ def test_batches(path, empty):
     assert lengths.cpu().tolist() == [20, 14, 8, 2]
 
 
+@pytest.mark.parametrize("pads", [False, True])
+def test_a_batch_takes_one_copy_for_each_slot(path, stand_in, pads):
+    lengths = [7 - pads * (i % 3) for i in range(100)]
+    out = torch.empty(100, 7, device=GPU)
+    with h5fast.File(path) as file:
+        items = [(file["chunks"], np.s_[i % 20, i % 30, :n]) for i, n in enumerate(lengths)]
+        options = {"pad": -1, "scale": np.arange(100)[:, None]}
+        h5fast.read_batch(items, out=out, **options)
+        assert len(stand_in.streams[GPU].queued) == 3
+        assert_holds(out, h5fast.read_batch(items, **options))
+
+
 def test_every_type(tmp_path, empty):
     tensors = {
         f"{n}.{i}": sample(n, s) for n in TYPES for i, s in enumerate([(37, 41), (), (0, 3)])

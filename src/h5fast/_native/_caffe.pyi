@@ -10,7 +10,7 @@ class Gather:
     """Rows `start` to `stop` of a stream that is drawn from several datasets side by side.
 
     A source is a dataset, the rows to take, and perhaps a native, C-ordered array to take them from
-    in the dataset's place. Values convert under "unsafe".
+    in the dataset's place. A value that does not fit an integer type is an error without `saturate`.
     """
 
     def __new__(
@@ -18,6 +18,7 @@ class Gather:
         sources: dict[str, tuple[Node, range | NDArray[np.int64], NDArray[Any] | None]],
         start: int,
         stop: int,
+        saturate: bool = False,
     ) -> Gather: ...
     def covers(self, start: int, count: int) -> bool: ...
     def read(self, start: int, count: int, outs: dict[str, NDArray[Any]], place: int) -> None:

@@ -49,10 +49,11 @@ cdef class Gather:
     cdef tuple names
     cdef tuple sources  # what the columns point into
     cdef int64_t start, stop
+    cdef bint saturate
 
-    def __cinit__(self, dict sources not None, int64_t start, int64_t stop):
+    def __cinit__(self, dict sources not None, int64_t start, int64_t stop, bint saturate=False):
         self.names, self.sources = tuple(sources), tuple(sources.values())
-        self.start, self.stop = start, stop
+        self.start, self.stop, self.saturate = start, stop, saturate
         self.columns = <Column *>zeroed(len(self.names), sizeof(Column))
         self.count = len(self.names)
         for i, (node, rows, ahead) in enumerate(self.sources):
@@ -126,7 +127,7 @@ cdef class Gather:
             request.axes = axes
             request.conversion.target = number_type_of(out.descr)
             request.conversion.to_swapped = cnp.PyArray_ISBYTESWAPPED(out)
-            request.conversion.saturate = True
+            request.conversion.saturate = self.saturate
             axes += out.ndim
         return 0
 

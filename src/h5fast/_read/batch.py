@@ -77,14 +77,17 @@ def read_batch(
         strictest = min(batch, key=lambda item: item.file.max_bytes)
         target = transfer.allocate(strictest.node, (len(batch), *slot), result)
 
-    for index, item in enumerate(batch):
-        corner = () if item.shape == slot else map(slice, item.shape)
-        place, share = target[(index, *corner, ...)], scaling.of_item(index, item.shape)
-        transfer.add(item.node, item.selection, place, stored=restated, scaling=share)
+    def add_items(transfer: Transfer, run: range, rows: Target) -> None:
+        for row, index in enumerate(run):
+            item = batch[index]
+            corner = () if item.shape == slot else map(slice, item.shape)
+            place, share = rows[(row, *corner, ...)], scaling.of_item(index, item.shape)
+            transfer.add(item.node, item.selection, place, stored=restated, scaling=share)
+            if item.shape != slot:
+                _pad(transfer, rows[row], item.shape, padding)
+
+    transfer.add_batch(target, add_items)
     transfer.run()
-    for index, item in enumerate(batch):
-        if item.shape != slot:
-            _pad(target[index], item.shape, padding)
     if length_array is not None:
         length_array[:] = [item.shape[0] for item in batch]
         written(lengths)
@@ -183,6 +186,6 @@ def _as_padding(node: Node, pad: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     return padding
 
 
-def _pad(slot: Target, filled: Shape, padding: NDArray[Any] | None) -> None:
+def _pad(transfer: Transfer, slot: Target, filled: Shape, padding: NDArray[Any] | None) -> None:
     for axis, length in enumerate(filled):
-        slot[(*map(slice, filled[:axis]), slice(length, None))] = padding
+        transfer.assign(slot[(*map(slice, filled[:axis]), slice(length, None))], padding)

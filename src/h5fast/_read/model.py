@@ -172,6 +172,7 @@ def fill_targets(
     faults: Iterable[Error] = (),
     stored: DTypeLike | None = None,
     casting: Casting = "same_kind",
+    may_saturate: bool = True,
     reshape: bool = False,
     transposed: Container[str] = (),
     threads: int = 0,
@@ -214,7 +215,7 @@ def fill_targets(
         raise gather_faults(found, report)
     _omissions.warn_integers_kept(integers_to_floats)
 
-    transfer = Transfer(casting)
+    transfer = Transfer(casting if may_saturate else None)
     for node, target, node_stored in writes.values():
         transfer.add(node, selection=None, target=target, stored=node_stored)
     with reporting(progress) as callback:

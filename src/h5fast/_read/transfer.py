@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,12 +18,13 @@ from .._types.casting import Casting
 from .._types.conversion import convert_into
 from . import slabs as _slabs
 from . import staging as _staging
+from .dtensors import Box
 from .items import map_into, read_values
 from .progress import Callback
 from .scaling import UNSCALED, Scaling
 from .shapes import shape_of
 from .targets import Target
-from .tensor_target import TensorTarget, slices
+from .tensor_target import Block, TensorTarget, slices
 
 
 def engine_dtype(
@@ -46,18 +49,25 @@ class _Source(NamedTuple):
     stored: np.dtype[Any] | None
     scaling: Scaling
 
+    def add_to(self, transfer: Transfer, array: NDArray[Any]) -> None:
+        transfer.add(self.node, self.selection, array, self.stored, self.scaling)
+
+
+#: Adds a run of a batch's items to a transfer. The target has a row for each of that run.
+AddItems = Callable[["Transfer", range, Target], None]
+
 
 class Transfer:
     """A plan that also takes devices, DTensors, long doubles, and data that is not numbers."""
 
-    __slots__ = ("_for_devices", "_for_numpy", "_plan", "_saturate", "_temporaries", "allocated")
+    __slots__ = ("_assignments", "_for_devices", "_for_numpy", "_plan", "_saturate", "allocated")
 
-    def __init__(self, casting: Casting = "same_kind") -> None:
+    def __init__(self, casting: Casting | None = None) -> None:
         self._saturate = casting == "unsafe"
         self._plan = _engine.Plan()
         self._for_numpy: list[tuple[_Source, NDArray[Any]]] = []
         self._for_devices: list[_staging.Slab] = []
-        self._temporaries: list[tuple[TensorTarget, NDArray[Any]]] = []
+        self._assignments: list[tuple[Target, Any]] = []
         #: The bytes of this call's results, which count against max_bytes.
         self.allocated = 0
 
@@ -95,12 +105,40 @@ class Transfer:
             self.allocated += arrays[i].nbytes
             self.add(datasets[i], None, arrays[i], _casting.stored_for(datasets[i], stored))
 
+    def add_batch(self, target: Target, add_items: AddItems) -> None:
+        """A device gets as many of the target's rows in one copy as fit a slot."""
+        if not isinstance(target, TensorTarget):
+            add_items(self, range(len(target)), target)
+            return
+
+        def add_rows(box: Box, transfer: Transfer, memory: Any) -> None:
+            shape = (len(box[0]), *target.shape[1:])
+            if not isinstance(memory, np.ndarray) or memory.shape != shape:
+                block = Block((range(shape[0]), *box[1:]), memory)
+                memory = TensorTarget(shape, target.dtype, [block])
+            add_items(transfer, box[0], memory)
+
+        for box, memory in target.blocks:
+            row_bytes = math.prod(map(len, box[1:])) * target.dtype.itemsize
+            if isinstance(memory, np.ndarray) or not 0 < row_bytes <= _staging.SLOT_BYTES:
+                add_rows(box, self, memory)
+                continue
+            step = _staging.SLOT_BYTES // row_bytes
+            for start in range(0, len(box[0]), step):
+                rows = slice(start, start + step)
+                source = partial(add_rows, (box[0][rows], *box[1:]))
+                self._for_devices.append(_staging.Slab(memory[rows], target.dtype, source))
+
+    def assign(self, target: Target, values: Any) -> None:
+        """Do ``target[...] = values`` once everything has been read."""
+        self._assignments.append((target, values))
+
     def run(self, threads: int = 0, progress: Callback | None = None) -> None:
         if self._for_devices:
             self._run_with_devices(threads, progress)
         else:
             self._run_on_host(threads, progress)
-        for target, values in self._temporaries:
+        for target, values in self._assignments:
             target[...] = values
 
     def _add_blocks(self, source: _Source, target: TensorTarget) -> None:
@@ -114,7 +152,7 @@ class Transfer:
         if aligned is None or scaling is None:  # a box of the target is none of the selection
             values = self.allocate(node, target.shape, target.dtype)
             self.add(node, selection, values, stored, source.scaling)
-            self._temporaries.append((target, values))
+            self.assign(target, values)
             return
         most_items = _staging.SLOT_BYTES // target.dtype.itemsize
         for box, memory in aligned.blocks:
@@ -124,7 +162,7 @@ class Transfer:
             for slab in _slabs.cut(node, selection, box, most_items):
                 tensor = memory if slab == box else aligned[slices(slab)].blocks[0].memory
                 part = _Source(node, selection.part(slab), stored, scaling.of_box(slab))
-                self._for_devices.append(_staging.Slab(tensor, target.dtype, part))
+                self._for_devices.append(_staging.Slab(tensor, target.dtype, part.add_to))
 
     def _run_with_devices(self, threads: int, progress: Callback | None) -> None:
         done = self._plan.nbytes
@@ -138,8 +176,7 @@ class Transfer:
             nonlocal done
             inner = Transfer("unsafe" if self._saturate else "same_kind")
             for slab, array in slot:
-                node, selection, stored, scaling = slab.source
-                inner.add(node, selection, array, stored, scaling)
+                slab.source(inner, array)
             inner.run(threads)
             done += sum(array.nbytes for _, array in slot)
             report(done)
@@ -178,16 +215,21 @@ class Transfer:
 def _check_range(node: Node, values: NDArray[Any], target: np.dtype[Any]) -> None:
     if target.kind in "iu" and values.size:
         limits = np.iinfo(target)
-        if not limits.min <= int(values.min()) <= int(values.max()) <= limits.max:
+        least, most = values.min(), values.max()
+        if (
+            not np.isfinite([least, most]).all()
+            or int(least) < limits.min
+            or int(most) > limits.max
+        ):
             raise DTypeError(
                 f"{node.where}: a value does not fit {target}; choose a wider type, or pass "
                 'casting="unsafe" to saturate'
             )
 
 
-def read_into(dataset: Node, target: Target, threads: int) -> None:
-    """A whole dataset into an array with as many elements, converted under "unsafe"."""
-    transfer = Transfer("unsafe")
+def read_into(dataset: Node, target: Target, threads: int, casting: Casting | None = None) -> None:
+    """A whole dataset into an array with as many elements. The cast must have been checked."""
+    transfer = Transfer(casting)
     transfer.add(dataset, selection=None, target=target)
     transfer.run(threads)
 
@@ -198,10 +240,11 @@ def read_whole(
     threads: int,
     stored: np.dtype[Any] | None = None,
     progress: Callback | None = None,
+    casting: Casting | None = None,
 ) -> list[NDArray[Any]]:
-    """Each dataset of numbers as a new array of its dtype, converted under "unsafe"."""
+    """Each dataset of numbers as a new array of its dtype. The casts must have been checked."""
     arrays = _engine.allocate_whole(datasets, dtypes)
-    transfer = Transfer("unsafe")
+    transfer = Transfer(casting)
     transfer.add_whole(datasets, arrays, stored)
     transfer.run(threads, progress)
     return arrays

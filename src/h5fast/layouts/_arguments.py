@@ -4,7 +4,15 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal
+
+#: A layout converts any number whose value fits its target. With "unsafe", the others saturate.
+LayoutCasting = Literal["unsafe"] | None
+
+
+def check_layout_casting(casting: LayoutCasting) -> None:
+    if casting not in (None, "unsafe"):
+        raise ValueError(f'casting must be None, or "unsafe" to saturate, not {casting!r}')
 
 
 def at_least(least: int, name: str, value: Any) -> int:

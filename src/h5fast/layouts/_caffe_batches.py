@@ -18,7 +18,7 @@ from .._open.options import label_of
 from .._read.shapes import shape_of
 from .._read.targets import Target, as_target, written
 from .._types.casting import as_dtype, check_cast, is_long_double, source_dtype
-from ._arguments import at_least, rank_in_world
+from ._arguments import LayoutCasting, at_least, check_layout_casting, rank_in_world
 from ._caffe_rows import Arrays, DataFile, RowBuffer, Rows
 from ._file_lists import StrPath, absolute_paths, read_list_file
 from ._objects import class_fault, require
@@ -43,7 +43,8 @@ class Batches:
     `files` is a list file or a sequence of paths. Rows run through each file in turn and wrap
     round, so every batch is full. `shuffle` permutes the files on each pass, and the rows within
     each. Rank r of `world_size` takes rows r, r + world_size, ... of that one stream: give every
-    rank the same `seed`, and their shares are disjoint. Values convert under "unsafe".
+    rank the same `seed`, and their shares are disjoint. A value that does not fit an integer
+    type is an error, unless `casting="unsafe"` lets it saturate.
     """
 
     __module__ = "h5fast.layouts.caffe"
@@ -55,6 +56,7 @@ class Batches:
         batch_size: int,
         *,
         dtype: DTypeLike = "float32",
+        casting: LayoutCasting = None,
         shuffle: bool = False,
         seed: int = 0,
         rank: int = 0,
@@ -65,7 +67,8 @@ class Batches:
         if not self._names:
             raise ValueError("names is empty; name at least one dataset, such as 'data'")
         self._batch_size = at_least(1, "batch_size", batch_size)
-        self._dtype = as_dtype(dtype)
+        check_layout_casting(casting)
+        self._dtype, self._casting = as_dtype(dtype), casting
         self._shuffle = shuffle
         self._seed = at_least(0, "seed", seed)
         self._rank, self._world_size = rank_in_world(rank, world_size)
@@ -154,11 +157,11 @@ class Batches:
                 continue
             file = self._enter_file(visit.path)
             if not file.can_gather or needs_long_double:
-                file.read_rows(visit.rows[served : served + count], batch, filled)
+                file.read_rows(visit.rows[served : served + count], batch, filled, self._casting)
             else:
                 if not gather.covers(served, count):
                     gather = _NO_ROWS  # lets go of its memory, in case the next needs more
-                    gather = file.gather(visit.rows, served, served + count)
+                    gather = file.gather(visit.rows, served, served + count, self._casting)
                 gather.read(served, count, batch, filled)
             served += count
             filled += count

@@ -13,6 +13,7 @@ from .._native._engine import FileHandle, Node, Selection, allocate, check_limit
 from .._read.shapes import shape_of
 from .._read.transfer import Transfer
 from .._types.casting import source_dtype
+from ._arguments import LayoutCasting
 
 _MOST_AHEAD_BYTES = 512 << 20
 _WORTH_A_CALL_BYTES = 4 << 10  # a system call costs about as much as copying this
@@ -64,7 +65,7 @@ class DataFile:
         #: False if the engine has no kernels for one of the types, such as long double.
         self.can_gather = all(node.number_dtype is not None for node in datasets.values())
 
-    def gather(self, rows: Rows, start: int, stop: int) -> Gather:
+    def gather(self, rows: Rows, start: int, stop: int, casting: LayoutCasting) -> Gather:
         """What serves `rows[start:stop]`, and as many of the rows that follow as it can.
 
         The rows of any earlier one may be overwritten.
@@ -80,12 +81,12 @@ class DataFile:
             name: (node, ahead_rows, ahead[name]) if name in ahead else (node, wanted, None)
             for name, node in self._datasets.items()
         }
-        return Gather(sources, start, start + len(wanted))
+        return Gather(sources, start, start + len(wanted), saturate=casting == "unsafe")
 
-    def read_rows(self, rows: Rows, batch: Arrays, place: int) -> None:
+    def read_rows(self, rows: Rows, batch: Arrays, place: int, casting: LayoutCasting) -> None:
         """Fill `batch` from row `place` on. Slower than a gather, but for any type of number."""
         key = slice(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
-        transfer = Transfer("unsafe")
+        transfer = Transfer(casting)
         for name, node in self._datasets.items():
             target = batch[name][place : place + len(rows)]
             transfer.add(node, Selection(shape_of(node), key, node), target)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import errno
 import io
 import os
@@ -17,14 +16,9 @@ from .._open.url_text import is_url, url_beside
 from .._open.urls import read_url
 
 StrPath = str | os.PathLike[str]
+#: The files on a line, and the rest of it from the first word that begins none.
+_Split = tuple[list[str], str]
 
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _MOST_WORDS_IN_A_PATH = 32
 _MOST_REMOTE_LIST_BYTES = 64 << 20
 
@@ -56,12 +50,12 @@ def read_list_file(list_file: StrPath, options: dict[str, Any]) -> list[str]:
     folder = os.path.dirname(_absolute(list_path))
     with open(list_path, "rb") as stream:
         text = _text_of(stream, list_path)
+    lines = [line.strip() for line in re.split(r"\r\n?|\n", text)]
+    splits = {line: _split_line(line, folder) for line in lines}
+    splits |= _moved_beside_list(splits, folder)
     paths = []
-    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
-        line = line.replace("\ufeff", "").strip()  # joined lists have a mark in the middle
-        found, rest = _split_line(line, folder)
-        if rest and not found and (beside := _beside_list(line, folder)):
-            found, rest = [beside], ""
+    for number, line in enumerate(lines, 1):
+        found, rest = splits[line]
         if rest:
             raise FileNotFoundError(
                 errno.ENOENT,
@@ -83,7 +77,7 @@ def _read_remote_list(url: str, options: dict[str, Any]) -> list[str]:
         data = read_url(url, storage_options_for(url, options), _MOST_REMOTE_LIST_BYTES)
     except LimitError as error:
         raise FormatError(f"{error} for a list of files; pass data files in a list") from None
-    names = _text_of(io.BytesIO(data), label_of(url)).replace("\ufeff", "").split()
+    names = _text_of(io.BytesIO(data), label_of(url)).split()
     if not names:
         raise ValueError(f"{label_of(url)}: the list names no files; put a name on each line")
     return [url_beside(url, name) for name in names]
@@ -96,21 +90,18 @@ def _absolute(path: str) -> str:
 
 def _text_of(stream: BinaryIO, list_path: str) -> str:
     start = stream.read(4096)
-    encoding = next((name for mark, name in _MARKS if start.startswith(mark)), None)
-    if encoding is None and b"\0" in start:
-        found = "an HDF5 file" if start.startswith(b"\x89HDF") else "binary data"
+    if b"\0" in start:
+        found = "an HDF5 file" if start.startswith(b"\x89HDF") else "UTF-16 or binary data"
         raise FormatError(
             f"{printable(list_path)}: expected a text file that lists HDF5 files, found "
             f"{found}; save the list as UTF-8, or pass data files in a list: [{list_path!r}]"
         )
-    data = start + stream.read()
-    if encoding is None:
-        return data.decode("utf-8", "surrogateescape")
-    return data.decode(encoding, "replace")
+    text = (start + stream.read()).decode("utf-8", "surrogateescape")
+    return text.replace("\ufeff", "")  # joined lists have a byte-order mark in the middle too
 
 
-def _split_line(line: str, folder: str) -> tuple[list[str], str]:
-    """The files on a line, and the rest of it from the first word that begins none.
+def _split_line(line: str, folder: str) -> _Split:
+    """Find the files on a line.
 
     A space may part two paths or belong to one, so each path is the fewest words that name a
     file, unless the whole line does.
@@ -135,10 +126,6 @@ def _split_line(line: str, folder: str) -> tuple[list[str], str]:
 def _spellings(entry: str) -> Iterator[str]:
     """The entry as written, then unquoted, and as Windows or macOS would have meant it."""
     yield entry
-    try:
-        entry.encode()
-    except UnicodeEncodeError:
-        entry = entry.encode("utf-8", "surrogateescape").decode("cp1252", "replace")
     if len(entry) > 2 and entry[0] == entry[-1] and entry[0] in "\"'":
         entry = entry[1:-1]
     entry = entry.replace("\\", "/")
@@ -146,27 +133,36 @@ def _spellings(entry: str) -> Iterator[str]:
     yield unicodedata.normalize("NFD", entry)
 
 
-def _as_path(text: str) -> str:
-    """File names are UTF-8 as a rule, even where the locale says ASCII."""
-    try:
-        os.fsencode(text)
-    except UnicodeEncodeError:
-        return os.fsdecode(text.encode("utf-8", "surrogateescape"))
-    return text
-
-
 def _locate(entry: str, folder: str) -> str | None:
     for text in dict.fromkeys(_spellings(entry)):
-        spelling = _as_path(text)
+        # File names are UTF-8 as a rule, even where the locale says ASCII.
+        spelling = os.fsdecode(text.encode("utf-8", "surrogateescape"))
         for path in (spelling, os.path.join(folder, spelling)):
             if os.path.isfile(path):
                 return _absolute(path)
     return None
 
 
-def _beside_list(line: str, folder: str) -> str | None:
-    """MyCaffe cuts a line that starts with a dot to its base name, in the list's directory."""
-    holds_several = re.search(r"\.\w+\s", line)
-    if not line.startswith(".") or holds_several:
-        return None
-    return _locate(os.path.join(folder, re.split(r"[\\/]", line)[-1]), folder)
+def _moved_beside_list(splits: dict[str, _Split], folder: str) -> dict[str, _Split]:
+    """MyCaffe cuts a line that starts with a dot to its base name, in the list's directory.
+
+    That could be some other file, so it is taken only where the list was evidently moved with its
+    files: the line's own directory is gone, no other entry has that base name, and no line that
+    starts with a dot is found anywhere but beside the list.
+    """
+    moved: dict[str, _Split] = {}
+    taken = {os.path.basename(path): "" for found, _ in splits.values() for path in found}
+    for line, (found, _) in splits.items():
+        if not line.startswith("."):
+            continue
+        if any(not os.path.samefile(os.path.dirname(path), folder) for path in found):
+            return {}
+        holds_several = re.search(r"\.\w+\s", line)
+        if found or holds_several:
+            continue
+        parent, name = os.path.split(os.path.normpath(line.replace("\\", "/")))
+        beside = _locate(os.path.join(folder, name), folder)
+        is_gone = not os.path.isdir(parent) and not os.path.isdir(os.path.join(folder, parent))
+        if beside and is_gone and taken.setdefault(os.path.basename(beside), parent) == parent:
+            moved[line] = [beside], ""
+    return moved

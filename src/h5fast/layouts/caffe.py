@@ -26,7 +26,7 @@ from .._read.shapes import shape_of, transposition_advice
 from .._read.targets import Target, as_target, written
 from .._read.transfer import read_into, read_whole
 from .._types.casting import as_dtype, check_cast, source_dtype
-from ._arguments import target_lists
+from ._arguments import LayoutCasting, check_layout_casting, target_lists
 from ._caffe_batches import Batches
 from ._objects import (
     check_kind,
@@ -74,6 +74,7 @@ def load_nd_dataset(
     min_dim: int = 0,
     max_dim: int = 32,
     lenient: bool = False,
+    casting: LayoutCasting = None,
     **options: Any,
 ) -> Any:
     """Load a whole dataset of integers or floats, as Caffe's `hdf5_load_nd_dataset` does.
@@ -81,8 +82,10 @@ def load_nd_dataset(
     Its rank must lie in `min_dim..max_dim`. With `out`, the shapes must be equal and `out` sets
     the type; without, the result is a new array of `dtype`. `lenient` gives MyCaffe's rules:
     `name` may be a nested path, a source of shape (1,) fills `out`, and one of rank 2 or more
-    needs only as many elements as `out`.
+    needs only as many elements as `out`. A value that does not fit an integer type is an error,
+    unless `casting="unsafe"` lets it saturate.
     """
+    check_layout_casting(casting)
     with opened(source, options) as (file, group, threads):
         if "/" in name.strip("/") and not lenient:
             raise NotFoundError(
@@ -99,34 +102,35 @@ def load_nd_dataset(
         if fault := class_fault(dataset):
             raise fault
         if out is None:
-            return _read_parameters([dataset], dtype, threads)[0]
+            return _read_parameters([dataset], dtype, threads, casting)[0]
 
         target = as_target(out, dataset)
         if mismatch := _shape_fault(dataset, target.shape, lenient):
             raise mismatch
         check_cast(dataset, source_dtype(dataset), target.dtype, "unsafe")
         if math.prod(shape) == target.size:
-            read_into(dataset, target, threads)
+            read_into(dataset, target, threads, casting)
         else:
-            target[...] = read_whole([dataset], [target.dtype], threads)[0][0]
+            target[...] = read_whole([dataset], [target.dtype], threads, casting=casting)[0][0]
         written(out)
         return out
 
 
 def read_weights(
-    source: Any, *, dtype: DTypeLike | None = None, **options: Any
+    source: Any, *, dtype: DTypeLike | None = None, casting: LayoutCasting = None, **options: Any
 ) -> dict[str, list[NDArray[Any] | None]]:
     """Read a `*.caffemodel.h5` file: each layer's parameters, by the layer's name.
 
     A layer without parameters has an empty list. None stands for a shared parameter that is
     stored under its owner. Arrays keep their stored type unless `dtype` is given.
     """
+    check_layout_casting(casting)
     with opened(source, options, is_weights=True) as (file, root, threads):
         layers, strays = _find_layers(file, root)
         for stray in strays.values():
             check_kind(stray, "group", _WEIGHTS)
         datasets = [dataset for layer in layers.values() for dataset in layer.parameters.values()]
-        arrays = iter(_read_parameters(datasets, dtype, threads))
+        arrays = iter(_read_parameters(datasets, dtype, threads, casting))
     weights = {}
     for name, layer in layers.items():
         if layer.parameters or not layer.has_sublayers:
@@ -141,6 +145,7 @@ def load_weights(
     *,
     shared: Iterable[tuple[str, int]] = (),
     lenient: bool = False,
+    casting: LayoutCasting = None,
     **options: Any,
 ) -> LoadReport:
     """Load a `*.caffemodel.h5` file into `layers`, which maps a name to its list of targets.
@@ -148,9 +153,10 @@ def load_weights(
     As in Caffe, a layer on one side only is no error: see the report's `missing` and
     `unexpected`. In a layer on both sides every target must be stored, but for those that are
     None or that `shared` names as `(layer, index)`. `lenient` gives MyCaffe's rules: any
-    parameter may be absent, and shapes match as in `load_nd_dataset`. Everything is checked
-    before anything is written.
+    parameter may be absent, and shapes match as in `load_nd_dataset`, which explains `casting`
+    too. Every name, shape and type is checked before anything is written.
     """
+    check_layout_casting(casting)
     targets = target_lists(layers)
     borrowed = {(name, index) for name, index in shared}
     with opened(source, options, is_weights=True) as (file, root, threads):
@@ -185,7 +191,15 @@ def load_weights(
                     fills.append((out, target, item))
                     out = item
                 pairs.append((f"{name}/{index}", dataset, out))
-        fill_targets(pairs, report, faults=faults, casting="unsafe", reshape=True, threads=threads)
+        fill_targets(
+            pairs,
+            report,
+            faults=faults,
+            casting="unsafe",
+            may_saturate=casting == "unsafe",
+            reshape=True,
+            threads=threads,
+        )
     for out, target, item in fills:
         target[...] = item[0]
         written(out)
@@ -237,7 +251,7 @@ def _find_layers(file: FileHandle, root: Node) -> tuple[dict[str, _Layer], dict[
 
 
 def _read_parameters(
-    datasets: list[Node], dtype: DTypeLike | None, threads: int
+    datasets: list[Node], dtype: DTypeLike | None, threads: int, casting: LayoutCasting = None
 ) -> list[NDArray[Any]]:
     wanted = None if dtype is None else as_dtype(dtype)
     dtypes = []
@@ -248,7 +262,7 @@ def _read_parameters(
         own = source_dtype(dataset)
         dtypes.append(own if wanted is None else wanted)
         check_cast(dataset, own, dtypes[-1], "unsafe")
-    return read_whole(datasets, dtypes, threads)
+    return read_whole(datasets, dtypes, threads, casting=casting)
 
 
 def _count_faults(name: str, layer: _Layer, outs: list[Any], optional: set[int]) -> list[Error]:

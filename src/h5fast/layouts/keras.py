@@ -34,6 +34,7 @@ from .._read.shapes import shape_of
 from .._read.transfer import read_whole
 from .._types.casting import (
     NUMERIC_CLASSES,
+    Casting,
     as_dtype,
     as_stored,
     check_cast,
@@ -85,6 +86,7 @@ def load_weights(
     *,
     strict: bool = True,
     stored: Any = None,
+    casting: Casting = "same_kind",
     **options: Any,
 ) -> LoadReport:
     """Load weights into `layers`, which maps a layer to its targets.
@@ -136,7 +138,9 @@ def load_weights(
             else:
                 ordered = [outs[own] for own in weights] if isinstance(outs, Mapping) else outs
                 pairs += zip(weights, weights.values(), ordered, strict=True)
-        fill_targets(pairs, report, faults=faults, stored=stored, threads=model.threads)
+        fill_targets(
+            pairs, report, faults=faults, stored=stored, casting=casting, threads=model.threads
+        )
     return report
 
 

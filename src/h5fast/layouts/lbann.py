@@ -9,6 +9,7 @@ import operator
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ from .._open.url_text import is_url
 from .._read.shapes import shape_of
 from .._read.transfer import Transfer
 from .._types.casting import as_dtype, check_cast, source_dtype
-from ._arguments import at_least, rank_in_world
+from ._arguments import LayoutCasting, at_least, check_layout_casting, rank_in_world
 from ._file_lists import StrPath, absolute_paths
 from ._objects import require
 
@@ -86,7 +87,8 @@ class Samples:
     `files` is a glob, whose matches are sorted, or a sequence of paths. `data`, `labels` and
     `responses` name datasets. Each run of `partitions` consecutive ranks splits a sample along
     `axis`; labels are split too if `hyperslab_labels`. Data and labels convert to `dtype` and
-    responses to float32, under "unsafe". Up to `keep_bytes` of what is read stay in memory.
+    responses to float32. A value that does not fit an integer type is an error, unless
+    `casting="unsafe"` lets it saturate. Up to `keep_bytes` of what is read stay in memory.
     """
 
     #: Of a whole sample's data.
@@ -103,6 +105,7 @@ class Samples:
         responses: str | None = None,
         hyperslab_labels: bool = False,
         dtype: DTypeLike = "float32",
+        casting: LayoutCasting = None,
         partitions: int = 1,
         axis: int = 1,
         rank: int = 0,
@@ -125,6 +128,8 @@ class Samples:
         self._runs = world_size // partitions
         self._shuffle = shuffle
         self._seed = at_least(0, "seed", seed)
+        check_layout_casting(casting)
+        self._casting = casting
         self._options = options
         self._paths = (
             _matches(files) if isinstance(files, str | os.PathLike) else absolute_paths(files)
@@ -178,20 +183,24 @@ class Samples:
         return {**self.__dict__, "_kept": {}}
 
     def batches(self, batch_size: int, epoch: int = 0) -> Iterator[Sample]:
-        """This rank's share of one epoch, stacked `batch_size` at a time; the last may be short.
+        """This rank's share of one epoch, stacked `batch_size` at a time, or fewer at its end.
 
-        The ranks of one run get the same samples in the same order, and the runs share the epoch
-        without overlap. With `shuffle`, the order depends on `seed` and `epoch` alone.
+        Every rank gets the same number of batches, none of them empty. The ranks of one run get the
+        same samples in the same order. The runs share the epoch without overlap, unless one has
+        fewer samples than batches: it then repeats one of the epoch's first. With `shuffle`, the
+        order depends on `seed` and `epoch` alone.
         """
         batch_size, epoch = at_least(1, "batch_size", batch_size), at_least(0, "epoch", epoch)
         order: Sequence[int] = range(len(self))
         if self._shuffle:
             order = permutation(len(self), self._seed, epoch).tolist()
-        share = order[self._run :: self._runs]
-        return (
-            Sample(self._read(share[start : start + batch_size]))
-            for start in range(0, len(share), batch_size)
-        )
+        share = list(order[self._run :: self._runs])
+        steps = math.ceil(len(self) / (self._runs * batch_size))
+        if len(share) < steps:
+            share.append(order[(self._run + len(share) * self._runs) % len(self)])
+        # A run that is a sample short may need to hold one back for the last step.
+        starts = [min(step * batch_size, len(share) - 1) for step in range(steps)]
+        return (Sample(self._read(share[a:b])) for a, b in pairwise([*starts, len(share)]))
 
     def _checked(self, index: int) -> int:
         index = operator.index(index)
@@ -204,7 +213,7 @@ class Samples:
         unread = [(slot, index) for slot, index in enumerate(indices) if index not in self._kept]
         for start in range(0, len(unread), _FILES_PER_PLAN):
             with ExitStack() as stack:
-                transfer, threads = Transfer("unsafe"), 0
+                transfer, threads = Transfer(self._casting), 0
                 for slot, index in unread[start : start + _FILES_PER_PLAN]:
                     source = opened(self._paths[index], self._options)
                     file, root, threads = stack.enter_context(source)
