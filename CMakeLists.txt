@@ -49,7 +49,8 @@ target_link_libraries(h5fast_objects PRIVATE h5fast_internal ${H5FAST_DEPENDENCI
 
 add_library(h5fast SHARED $<TARGET_OBJECTS:h5fast_objects>)
 add_library(h5fast_static STATIC $<TARGET_OBJECTS:h5fast_objects>)
-set_target_properties(h5fast PROPERTIES SOVERSION 0)
+# Raise this whenever a program built against an earlier header could misbehave.
+set_target_properties(h5fast PROPERTIES SOVERSION 1)
 set_target_properties(h5fast_static PROPERTIES OUTPUT_NAME h5fast)
 foreach(library h5fast h5fast_static)
   add_library(h5fast::${library} ALIAS ${library})

@@ -17,10 +17,9 @@ set(private_libraries "")
 if(H5FAST_PYTHON)
   set_target_properties(h5fast_static PROPERTIES EXCLUDE_FROM_ALL ON)
   # A wheel has no symbolic links, and a copy could be loaded beside the original.
-  file(CONFIGURE OUTPUT linker-script/libh5fast.so CONTENT "INPUT(libh5fast.so.0)\n")
+  file(CONFIGURE OUTPUT linker-script/libh5fast.so CONTENT "INPUT(libh5fast.so.1)\n")
   install(FILES ${PROJECT_BINARY_DIR}/linker-script/libh5fast.so TYPE LIB)
 else()
-  set_target_properties(h5fast PROPERTIES VERSION ${PROJECT_VERSION})
   install(TARGETS h5fast LIBRARY NAMELINK_ONLY)
   install(TARGETS h5fast_static EXPORT h5fastStaticTargets
     INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

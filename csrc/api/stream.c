@@ -21,7 +21,8 @@ struct h5fast_stream {
   h5fast_source *source; /* NULL until it is entered */
   h5fast_converter converter;
   int64_t row_items;
-  int64_t out_strides[H5FAST_MAX_NDIM];
+  h5fast_target out; /* of the read under way */
+  int64_t stored_strides[H5FAST_MAX_NDIM];
   int64_t allocated;
   uint8_t *stored; /* for bytes read from the source that cannot go straight to their place */
   uint8_t *whole;  /* all the data, where only libhdf5 can find it */
@@ -54,30 +55,57 @@ static void advance(const h5fast_object *dataset, int64_t *origin) {
 
 /* ---- Reading ---- */
 
-static h5fast_status convert(const h5fast_stream *stream, const void *from, int64_t from_stride,
-                             uint8_t *out, int64_t items, h5fast_error *error) {
-  const h5fast_converter *converter = &stream->converter;
-  if (h5fast_convert(converter, from, from_stride, out, converter->to_size, (size_t)items))
-    return H5FAST_OK;
-  return h5fast_fail_to_fit(converter, stream->dataset->file->name, stream->dataset->name, error);
+static h5fast_status fail_to_fit(const h5fast_stream *stream, h5fast_error *error) {
+  const h5fast_object *dataset = stream->dataset;
+  return h5fast_fail_to_fit(&stream->converter, dataset->file->name, dataset->name, error);
 }
 
-static h5fast_status read_contiguous(h5fast_stream *stream, int64_t first_row, int64_t rows,
-                                     uint8_t *out, h5fast_error *error) {
+/* Converts stored items into `out`, where they are those from number `item` on, in C order. Whole
+ * rows go at once, and the rest by runs along the last axis. */
+static h5fast_status convert(const h5fast_stream *stream, const uint8_t *from, int64_t item,
+                             int64_t count, h5fast_error *error) {
+  const h5fast_converter *converter = &stream->converter;
+  const h5fast_target *out = &stream->out;
+  int64_t box[H5FAST_MAX_NDIM], last = out->rank - 1;
+  memcpy(box, out->shape, (size_t)out->rank * sizeof *box);
+  for (int64_t now; count > 0; item += now, count -= now, from += now * converter->from_size) {
+    uint8_t *to = out->data;
+    for (int64_t axis = last, rest = item; rest; rest /= box[axis--])
+      to += rest % box[axis] * out->strides[axis];
+    bool fits;
+    if (item % stream->row_items == 0 && count >= stream->row_items) {
+      box[0] = count / stream->row_items;
+      now = box[0] * stream->row_items;
+      fits = h5fast_convert_box(converter, out->rank, box, from, stream->stored_strides, to,
+                                out->strides);
+      box[0] = out->shape[0];
+    } else {
+      now = H5FAST_MIN(count, box[last] - item % box[last]);
+      fits = h5fast_convert(converter, from, converter->from_size, to, out->strides[last],
+                            (size_t)now);
+    }
+    if (!fits) return fail_to_fit(stream, error);
+  }
+  return H5FAST_OK;
+}
+
+static h5fast_status read_contiguous(h5fast_stream *stream, int64_t first_row,
+                                     h5fast_error *error) {
   const h5fast_source *source = stream->source;
   const char *name = stream->dataset->name;
-  int64_t item_size = stream->converter.from_size, items = rows * stream->row_items;
-  int64_t offset = stream->dataset->offset + first_row * stream->row_items * item_size;
-  if (source->bytes) return convert(stream, source->bytes + offset, item_size, out, items, error);
+  int64_t size = stream->converter.from_size, items = stream->out.shape[0] * stream->row_items;
+  int64_t offset = stream->dataset->offset + first_row * stream->row_items * size;
+  if (source->bytes) return convert(stream, source->bytes + offset, 0, items, error);
 
-  while (items > 0) {
-    int64_t now = stream->stored ? H5FAST_MIN(items, BLOCK_BYTES / item_size) : items;
-    H5FAST_TRY(h5fast_source_read(source, offset, (size_t)(now * item_size),
-                                  stream->stored ? stream->stored : out, name, error));
-    if (stream->stored) H5FAST_TRY(convert(stream, stream->stored, item_size, out, now, error));
-    offset += now * item_size;
-    out += now * stream->converter.to_size;
-    items -= now;
+  bool is_in_place = stream->converter.copies;
+  for (int axis = 0; axis < stream->out.rank; axis++)
+    is_in_place &=
+        stream->out.shape[axis] == 1 || stream->out.strides[axis] == stream->stored_strides[axis];
+  for (int64_t done = 0, now; done < items; done += now) {
+    now = is_in_place ? items : H5FAST_MIN(items - done, BLOCK_BYTES / size);
+    H5FAST_TRY(h5fast_source_read(source, offset + done * size, (size_t)(now * size),
+                                  is_in_place ? stream->out.data : stream->stored, name, error));
+    if (!is_in_place) H5FAST_TRY(convert(stream, stream->stored, done, now, error));
   }
   return h5fast_source_verify(source, name, error);
 }
@@ -119,7 +147,7 @@ static h5fast_status convert_band(const h5fast_stream *stream, int64_t band, int
     uint8_t *to = out;
     for (int axis = 1; axis < dataset->rank; axis++) {
       box[axis] = H5FAST_MIN(dataset->chunk_shape[axis], dataset->shape[axis] - origin[axis]);
-      to += origin[axis] * stream->out_strides[axis];
+      to += origin[axis] * stream->out.strides[axis];
     }
     const uint8_t *from = dataset->fill;
     if (chunks[i].size) {
@@ -130,74 +158,85 @@ static h5fast_status convert_band(const h5fast_stream *stream, int64_t band, int
     }
     if (!h5fast_convert_box(&stream->converter, dataset->rank, box, from,
                             chunks[i].size ? stream->chunk_strides : zero_strides, to,
-                            stream->out_strides))
-      return h5fast_fail_to_fit(&stream->converter, dataset->file->name, dataset->name, error);
+                            stream->out.strides))
+      return fail_to_fit(stream, error);
   }
   return H5FAST_OK;
 }
 
-static h5fast_status read_chunked(h5fast_stream *stream, int64_t row, int64_t rows, uint8_t *out,
-                                  h5fast_error *error) {
-  int64_t height = stream->dataset->chunk_shape[0];
-  while (rows > 0) {
-    int64_t band = row / height, within = row % height, now = H5FAST_MIN(rows, height - within);
+static h5fast_status read_chunked(h5fast_stream *stream, int64_t row, h5fast_error *error) {
+  int64_t height = stream->dataset->chunk_shape[0], rows = stream->out.shape[0];
+  for (int64_t done = 0, now; done < rows; done += now, row += now) {
+    int64_t band = row / height, within = row % height;
+    now = H5FAST_MIN(rows - done, height - within);
     if (stream->slot_count) H5FAST_TRY(decode_band(stream, band, error));
+    uint8_t *out = stream->out.data + done * stream->out.strides[0];
     H5FAST_TRY(convert_band(stream, band, within, now, out, error));
-    out += now * stream->out_strides[0];
-    row += now;
-    rows -= now;
   }
   return H5FAST_OK;
 }
 
-static h5fast_status read_virtual(h5fast_stream *stream, int64_t row, int64_t rows, uint8_t *out,
-                                  h5fast_error *error) {
-  for (int64_t now; (now = rows) > 0; row += now, rows -= now) {
+static h5fast_status read_virtual(h5fast_stream *stream, int64_t row, h5fast_error *error) {
+  for (int64_t done = 0, now; (now = stream->out.shape[0] - done) > 0; done += now) {
     const uint8_t *items;
-    H5FAST_TRY(h5fast_virtual_stream_read(stream->virtual, row, &now, &items, error));
-    H5FAST_TRY(
-        convert(stream, items, stream->converter.from_size, out, now * stream->row_items, error));
-    out += now * stream->out_strides[0];
+    H5FAST_TRY(h5fast_virtual_stream_read(stream->virtual, row + done, &now, &items, error));
+    H5FAST_TRY(convert(stream, items, done * stream->row_items, now * stream->row_items, error));
   }
   return H5FAST_OK;
 }
 
-static h5fast_status read_rows(h5fast_stream *stream, int64_t first_row, int64_t rows, uint8_t *out,
-                               h5fast_error *error) {
+/* Fills all of `stream->out`. */
+static h5fast_status read_rows(h5fast_stream *stream, int64_t first_row, h5fast_error *error) {
+  const h5fast_target *out = &stream->out;
   if (stream->whole) {
-    int64_t size = stream->converter.from_size;
-    return convert(stream, stream->whole + first_row * stream->row_items * size, size, out,
-                   rows * stream->row_items, error);
+    return convert(stream, stream->whole + first_row * stream->stored_strides[0], 0,
+                   out->shape[0] * stream->row_items, error);
   }
   switch (stream->dataset->storage) {
     case H5FAST_STORAGE_CHUNKED:
-      return read_chunked(stream, first_row, rows, out, error);
+      return read_chunked(stream, first_row, error);
     case H5FAST_STORAGE_CONTIGUOUS:
     case H5FAST_STORAGE_COMPACT:
-      return read_contiguous(stream, first_row, rows, out, error);
+      return read_contiguous(stream, first_row, error);
     case H5FAST_STORAGE_VIRTUAL:
-      return read_virtual(stream, first_row, rows, out, error);
+      return read_virtual(stream, first_row, error);
     default:
-      return convert(stream, stream->dataset->fill, 0, out, rows * stream->row_items, error);
+      return h5fast_convert_box(&stream->converter, out->rank, out->shape, stream->dataset->fill,
+                                zero_strides, out->data, out->strides)
+                 ? H5FAST_OK
+                 : fail_to_fit(stream, error);
   }
 }
 
-h5fast_status h5fast_stream_read(h5fast_stream *stream, int64_t first_row, int64_t rows, void *out,
+static h5fast_status take_target(h5fast_stream *stream, const h5fast_tensor *tensor,
+                                 h5fast_error *error) {
+  const h5fast_object *dataset = stream->dataset;
+  h5fast_target *out = &stream->out;
+  h5fast_dtype dtype = stream->converter.conversion.to;
+  H5FAST_TRY(h5fast_target_init(out, tensor, dataset->file->name, dataset->name, error));
+  if (out->dtype != dtype)
+    return FAIL(stream, H5FAST_E_DTYPE, "the stream was opened for %s, but `out` holds %s",
+                h5fast_dtype_text(dtype), h5fast_dtype_text(out->dtype));
+  if (out->rank == dataset->rank &&
+      !memcmp(out->shape + 1, dataset->shape + 1, (size_t)(out->rank - 1) * sizeof *out->shape))
+    return H5FAST_OK;
+  return h5fast_target_fail_shape(out, dataset->rank, dataset->shape,
+                                  "; a stream's may differ only in the number of rows",
+                                  dataset->file->name, dataset->name, error);
+}
+
+h5fast_status h5fast_stream_read(h5fast_stream *stream, int64_t first_row, const h5fast_tensor *out,
                                  int64_t *rows_read, h5fast_error *error) {
   if (rows_read) *rows_read = 0;
   H5FAST_REQUIRE(stream);
-  int64_t total = stream->dataset->shape[0];
-  if (rows < 0) return FAIL(stream, H5FAST_E_ARGUMENT, "cannot read %lld rows", (long long)rows);
+  H5FAST_REQUIRE(out);
+  H5FAST_TRY(take_target(stream, out, error));
+  int64_t total = stream->dataset->shape[0], rows = out->shape[0];
   if (first_row < 0 || first_row > total || (!rows_read && rows > total - first_row))
     return FAIL(stream, H5FAST_E_RANGE, "cannot read %lld rows from row %lld: it has %lld",
                 (long long)rows, (long long)first_row, (long long)total);
-  rows = H5FAST_MIN(rows, total - first_row);
-  if (rows > 0 && stream->row_items > 0) {
-    H5FAST_REQUIRE(out);
-    if (h5fast_size_multiply(rows, stream->out_strides[0]) >= PTRDIFF_MAX)
-      return FAIL(stream, H5FAST_E_ARGUMENT, "no memory holds %lld of its rows", (long long)rows);
-    H5FAST_TRY(read_rows(stream, first_row, rows, out, error));
-  }
+  rows = stream->out.shape[0] = H5FAST_MIN(rows, total - first_row);
+  if (rows > 0 && stream->row_items > 0) H5FAST_TRY(read_rows(stream, first_row, error));
   if (rows_read) *rows_read = rows;
   return H5FAST_OK;
 }
@@ -350,14 +389,14 @@ static h5fast_status prepare(h5fast_stream *stream, h5fast_error *error) {
   stream->source = file->source;
 
   stream->row_items = h5fast_size_of_shape(dataset->rank - 1, dataset->shape + 1, 1);
-  h5fast_dense_strides(dataset->rank, dataset->shape, stream->converter.to_size,
-                       stream->out_strides);
+  h5fast_dense_strides(dataset->rank, dataset->shape, stream->converter.from_size,
+                       stream->stored_strides);
   if (stream->row_items == 0 || dataset->shape[0] == 0) return H5FAST_OK;
   if (dataset->slow_reason) return read_whole(stream, error);
   if (dataset->virtual)
     return h5fast_virtual_stream_open(stream->dataset, &stream->allocated, &stream->virtual, error);
   if (dataset->storage == H5FAST_STORAGE_CHUNKED) return prepare_chunks(stream, error);
-  if (h5fast_is_one_run(dataset) && !file->source->bytes && !stream->converter.copies) {
+  if (h5fast_is_one_run(dataset) && !file->source->bytes) {
     int64_t bytes =
         h5fast_size_of_shape(dataset->rank, dataset->shape, stream->converter.from_size);
     return allocate_stored(stream, H5FAST_MIN(bytes, BLOCK_BYTES), error);

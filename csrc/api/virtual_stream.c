@@ -13,9 +13,9 @@ typedef struct window {
   const h5fast_virtual_source *source;
   const h5fast_object *object; /* the stream's */
   h5fast_stream *stream;
-  int64_t row_items, capacity; /* in rows */
-  int64_t first, end;          /* the items that it has, in the source's C order */
-  uint8_t *bytes;
+  int64_t row_items;
+  int64_t first, end; /* the items that it has, in the source's C order */
+  h5fast_tensor rows;
   struct window *next;
 } window;
 
@@ -54,13 +54,13 @@ static h5fast_status copy_items(h5fast_virtual_stream *stream, const supply *sla
     if (item < from->first || item >= from->end) {
       int64_t row = item / from->row_items, rows;
       from->end = 0;
-      H5FAST_TRY(h5fast_stream_read(from->stream, row, from->capacity, from->bytes, &rows, error));
+      H5FAST_TRY(h5fast_stream_read(from->stream, row, &from->rows, &rows, error));
       from->first = row * from->row_items;
       from->end = from->first + rows * from->row_items;
     }
     now = H5FAST_MIN(h5fast_span_run(&spans[last], positions[last]), count);
     now = H5FAST_MIN(now, from->end - item);
-    memcpy(to, from->bytes + (item - from->first) * stream->item_size,
+    memcpy(to, (uint8_t *)from->rows.data + (item - from->first) * stream->item_size,
            (size_t)(now * stream->item_size));
   }
   return H5FAST_OK;
@@ -164,13 +164,17 @@ static h5fast_status open_window(h5fast_virtual_stream *stream, h5fast_virtual_s
   stream->windows = made;
   made->row_items = h5fast_size_of_shape(object->rank - 1, object->shape + 1, 1);
   int64_t row_bytes = h5fast_size_multiply(made->row_items, stream->item_size);
-  made->capacity = H5FAST_MIN(WINDOW_BYTES / H5FAST_MAX(row_bytes, 1) + 1, object->shape[0]);
   if (h5fast_size_of_shape(object->rank, object->shape, 1) == INT64_MAX) {
     return H5FAST_OBJECT_FAIL(error, H5FAST_E_LIMIT, object,
                               "it has too many items to stream; use h5fast_load_slab");
   }
-  return (made->bytes = take_resident(stream, made->capacity, row_bytes)) ? H5FAST_OK
-                                                                          : FAIL_ARENA(stream);
+  int64_t *shape = take_resident(stream, object->rank, sizeof *shape);
+  if (!shape) return FAIL_ARENA(stream);
+  memcpy(shape, object->shape, (size_t)object->rank * sizeof *shape);
+  shape[0] = H5FAST_MIN(WINDOW_BYTES / H5FAST_MAX(row_bytes, 1) + 1, shape[0]);
+  made->rows = (h5fast_tensor){take_resident(stream, shape[0], row_bytes), shown->dtype,
+                               object->rank, shape, NULL};
+  return made->rows.data ? H5FAST_OK : FAIL_ARENA(stream);
 }
 
 static h5fast_status prepare_slab(h5fast_virtual_stream *stream, int64_t slab,

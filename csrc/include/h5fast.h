@@ -51,7 +51,7 @@ extern "C" {
 #define H5FAST_API __attribute__((visibility("default")))
 
 #define H5FAST_VERSION_MAJOR 0
-#define H5FAST_VERSION_MINOR 1
+#define H5FAST_VERSION_MINOR 2
 #define H5FAST_VERSION_PATCH 0
 
 #define H5FAST_MAX_NDIM 32
@@ -373,12 +373,15 @@ H5FAST_API h5fast_status h5fast_stream_open(h5fast_file *file, const char *name,
                                             const h5fast_read_options *options,
                                             h5fast_stream **stream, h5fast_error *error);
 
-/* Writes up to `rows` rows to `out`, in C order, and sets *rows_read: fewer at the end of the data,
- * and 0 just past it or on failure. A `first_row` beyond that is H5FAST_E_RANGE, and so is a short
- * read if `rows_read` is NULL. Reads may come in any order. Consecutive ones decode each chunk
- * once, and the read that first touches a chunk bears all of that cost. */
-H5FAST_API h5fast_status h5fast_stream_read(h5fast_stream *stream, int64_t first_row, int64_t rows,
-                                            void *out, int64_t *rows_read, h5fast_error *error);
+/* Fills `out` with rows from `first_row` on, and sets *rows_read: fewer than `out` has at the end
+ * of the data, and 0 just past it or on failure. `out` has the stream's dtype, and the dataset's
+ * shape but for its first axis; otherwise it is H5FAST_E_DTYPE or H5FAST_E_SHAPE. A `first_row`
+ * beyond the end is H5FAST_E_RANGE, and so is a short read if `rows_read` is NULL. Reads may come
+ * in any order. Consecutive ones decode each chunk once, and the read that first touches a chunk
+ * bears all of that cost. */
+H5FAST_API h5fast_status h5fast_stream_read(h5fast_stream *stream, int64_t first_row,
+                                            const h5fast_tensor *out, int64_t *rows_read,
+                                            h5fast_error *error);
 
 H5FAST_API void h5fast_stream_close(h5fast_stream *stream);
 
@@ -426,7 +429,7 @@ H5FAST_API void h5fast_free(void *memory);
 /* The budget for decoded chunks that reads took only part of: 64 MiB at first, 0 for none. */
 H5FAST_API void h5fast_set_cache_bytes(size_t bytes);
 
-/* The library's version, such as "0.1.0". The string is static. */
+/* The library's version, such as "0.2.0". The string is static. */
 H5FAST_API const char *h5fast_version(void);
 
 #ifdef __cplusplus

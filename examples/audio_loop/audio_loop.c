@@ -14,6 +14,7 @@ enum { BLOCK_FRAMES = 256, MAX_CHANNELS = 8 };
 typedef struct {
   h5fast_stream *stream;
   int32_t sample_rate;
+  int ndim; /* 1 for mono */
   int64_t channels, position;
   double energy[MAX_CHANNELS];
 } player;
@@ -21,8 +22,9 @@ typedef struct {
 /* The audio thread's share: it allocates nothing and takes no lock. */
 static h5fast_status process_block(player *player, int64_t *frames, h5fast_error *error) {
   float block[BLOCK_FRAMES * MAX_CHANNELS];
-  h5fast_status status =
-      h5fast_stream_read(player->stream, player->position, BLOCK_FRAMES, block, frames, error);
+  const int64_t shape[] = {BLOCK_FRAMES, player->channels};
+  const h5fast_tensor out = {block, H5FAST_F32, player->ndim, shape, NULL};
+  h5fast_status status = h5fast_stream_read(player->stream, player->position, &out, frames, error);
   for (int64_t i = 0; i < *frames * player->channels; i++)
     player->energy[i % player->channels] += block[i] * block[i];
   player->position += *frames;
@@ -44,6 +46,7 @@ static h5fast_status open_player(const char *path, player *player, h5fast_error 
   h5fast_close(file); /* the stream carries on without it */
   if (status) return status;
 
+  player->ndim = info.ndim;
   player->channels = info.ndim == 1 ? 1 : info.shape[1];
   if (info.ndim <= 2 && player->channels <= MAX_CHANNELS) return H5FAST_OK;
   snprintf(error->message, sizeof error->message, "audio must be frames x at most %d channels",

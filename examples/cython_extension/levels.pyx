@@ -59,7 +59,8 @@ cdef class Reader:
         cdef h5fast.h5fast_info info
         cdef h5fast.h5fast_stream *stream = NULL
         cdef h5fast.h5fast_error error
-        cdef int64_t row = 0, rows, width, i
+        cdef h5fast.h5fast_tensor out
+        cdef int64_t row = 0, length, rows, width, i
         cdef double *block = NULL
         cdef double energy = 0
         with nogil:
@@ -73,9 +74,10 @@ cdef class Reader:
                 block = <double *>calloc(width, BLOCK_ROWS * sizeof(double))
                 if block == NULL:
                     raise MemoryError
-                while row < info.shape[0]:
-                    check(h5fast.h5fast_stream_read(
-                        stream, row, BLOCK_ROWS, block, &rows, &error), &error)
+                length, info.shape[0] = info.shape[0], BLOCK_ROWS
+                out = h5fast.h5fast_tensor(block, h5fast.H5FAST_F64, info.ndim, info.shape, NULL)
+                while row < length:
+                    check(h5fast.h5fast_stream_read(stream, row, &out, &rows, &error), &error)
                     for i in range(rows * width):
                         energy += block[i] * block[i]
                     row += rows

@@ -212,7 +212,7 @@ cdef extern from "h5fast.h" nogil:
         h5fast_file *file, const char *name, h5fast_dtype dtype,
         const h5fast_read_options *options, h5fast_stream **stream, h5fast_error *error)
     h5fast_status h5fast_stream_read(
-        h5fast_stream *stream, int64_t first_row, int64_t rows, void *out, int64_t *rows_read,
+        h5fast_stream *stream, int64_t first_row, const h5fast_tensor *out, int64_t *rows_read,
         h5fast_error *error)
     void h5fast_stream_close(h5fast_stream *stream)
 

@@ -71,8 +71,11 @@ static h5fast_status play(h5fast_file *file, const char *name) {
   h5fast_stream *stream;
   h5fast_status first = h5fast_stream_open(file, name, H5FAST_F32, NULL, &stream, &error);
   for (int64_t row = 0; stream && row < ROWS; row += 6) {
-    h5fast_status status = h5fast_stream_read(stream, row, 6, out, NULL, &error);
-    if (status) first = status, OK(h5fast_stream_read(stream, row, 6, out, NULL, &error));
+    h5fast_status status =
+        h5fast_stream_read(stream, row, &TENSOR(out, H5FAST_F32, 6, WIDTH), NULL, &error);
+    if (status)
+      first = status,
+      OK(h5fast_stream_read(stream, row, &TENSOR(out, H5FAST_F32, 6, WIDTH), NULL, &error));
     EXPECT(fixture_matches(named(name), row * WIDTH, 6 * WIDTH, out));
   }
   h5fast_stream_close(stream);

@@ -71,7 +71,7 @@ static void a_touched_file(void) {
   expect_readable(lax, "data");
   h5fast_stream *stream;
   OK(h5fast_stream_open(lax, "data", H5FAST_F32, NULL, &stream, &error));
-  OK(h5fast_stream_read(stream, 100, 500, out, NULL, &error));
+  OK(h5fast_stream_read(stream, 100, &TENSOR(out, H5FAST_F32, 500), NULL, &error));
   EXPECT(fixture_matches(&data, 100, 500, out));
   h5fast_stream_close(stream);
   h5fast_close(strict);
@@ -171,7 +171,7 @@ static void null_arguments(void) {
   REFUSED(h5fast_load_batch(&item, 1, NULL, NULL, NULL, NULL, &error));
   REFUSED(h5fast_attribute_load(file, "data", "rate", NULL, NULL, &error));
   REFUSED(h5fast_attribute_load_strings(file, "data", "rate", NULL, &error));
-  REFUSED(h5fast_stream_read(NULL, 0, 1, out, NULL, &error));
+  REFUSED(h5fast_stream_read(NULL, 0, &tensor, NULL, &error));
   REFUSED(h5fast_open("open.h5", NULL, NULL, &error));
   REFUSED(h5fast_open_memory(NULL, 1, NULL, &unused, &error));
   REFUSED(h5fast_open_memory(out, 1, NULL, NULL, &error));

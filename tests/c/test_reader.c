@@ -159,7 +159,7 @@ static void a_stream_keeps_the_reader(void) {
   OK(h5fast_open_reader(&reader, NULL, &file, &error));
   OK(h5fast_stream_open(file, "packed", H5FAST_F32, NULL, &stream, &error));
   h5fast_close(file);
-  OK(h5fast_stream_read(stream, 900, 10, out, NULL, &error));
+  OK(h5fast_stream_read(stream, 900, &TENSOR(out, H5FAST_F32, 10, COLUMNS), NULL, &error));
   EXPECT(fixture_matches(&datasets[1], 900 * COLUMNS, 10 * COLUMNS, out) && !from.closes);
   h5fast_stream_close(stream);
   EXPECT(from.closes == 1);

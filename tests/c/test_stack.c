@@ -122,7 +122,7 @@ static void read_high_rank(void) {
 static h5fast_stream *stream;
 
 static void read_stream(void) {
-  OK(h5fast_stream_read(stream, 0, ROWS, out, NULL, &error));
+  OK(h5fast_stream_read(stream, 0, &TENSOR(out, H5FAST_F32, ROWS, WIDTH), NULL, &error));
   EXPECT(fixture_matches(&plain, 0, ROWS * WIDTH, out));
 }
 

@@ -29,10 +29,29 @@ static void check_rows(h5fast_stream *stream, const fixture *data, int64_t first
   static float out[70000];
   int64_t width = fixture_count(data) / data->shape[0], left = data->shape[0] - first, got;
   memset(out, UNTOUCHED, (rows * width + 1) * sizeof *out);
-  OK(h5fast_stream_read(stream, first, rows, out, &got, &error));
+  int64_t shape[H5FAST_MAX_NDIM] = {rows};
+  for (int axis = 1; axis < data->rank; axis++) shape[axis] = data->shape[axis];
+  h5fast_tensor tensor = {out, H5FAST_F32, data->rank, shape, NULL};
+  OK(h5fast_stream_read(stream, first, &tensor, &got, &error));
   EXPECT(got == (rows < left ? rows : left));
   EXPECT(fixture_matches(data, first * width, got * width, out));
   EXPECT(is_untouched(out + got * width, ((rows - got) * width + 1) * sizeof *out));
+}
+
+/* Reads all of it into a tensor whose first axis is innermost, as planar audio's is. */
+static void check_planes(h5fast_stream *stream, const fixture *data) {
+  static float out[70000];
+  int64_t rows = data->shape[0], width = fixture_count(data) / rows, strides[H5FAST_MAX_NDIM];
+  strides[0] = sizeof *out;
+  for (int64_t axis = data->rank - 1, pitch = rows * strides[0]; axis > 0; axis--) {
+    strides[axis] = pitch;
+    pitch *= data->shape[axis];
+  }
+  h5fast_tensor tensor = {out, H5FAST_F32, data->rank, data->shape, strides};
+  OK(h5fast_stream_read(stream, 0, &tensor, NULL, &error));
+  for (int64_t i = 0; i < rows * width; i++)
+    EXPECT(fixture_matches(data, i, 1, &out[i % width * rows + i / width]));
+  FAILS(H5FAST_E_RANGE, data->name, h5fast_stream_read(stream, 1, &tensor, NULL, &error));
 }
 
 static int written_chunks(const fixture *data) {
@@ -60,7 +79,7 @@ static void check_stream(h5fast_file *file, const fixture *data) {
   for (int i = 0; i < 20; i++)
     check_rows(stream, data, draw(&seed, total + 1), draw(&seed, total / 4));
   check_rows(stream, data, 0, total + 1);
-  FAILS(H5FAST_E_RANGE, data->name, h5fast_stream_read(stream, total, 1, NULL, NULL, &error));
+  check_planes(stream, data);
   intercept_stop();
   /* libhdf5 is only ever entered under our lock. */
   EXPECT(allocations() == 0 && intercept_count(LOCK) == 0 && intercept_count(THREAD) == 0);
@@ -81,6 +100,7 @@ static void every_codec_and_layout(void) {
       {"many_chunks", H5T_STD_I32LE, 2, {700, 6}, {2, 2}, .sparse = true},
       {"contiguous", H5T_IEEE_F32LE, 2, .shape = {1000, 3}},
       {"converted", H5T_IEEE_F64BE, 2, .shape = {3000, 7}},
+      {"long_rows", H5T_IEEE_F64LE, 3, .shape = {4, 3, 4001}},
       {"compact", H5T_STD_I16BE, 2, {100, 3}, .compact = true},
       {"unwritten", H5T_STD_I32BE, 2, {100, 3}, .sparse = true},
   };
@@ -184,26 +204,36 @@ static void edges_and_faults(void) {
   fixture_file("edges.h5", all, COUNT(all));
   fixture_damage("edges.h5", "clip", 2);
   h5fast_status status;
-  float out[4];
+  float out[4], streamed[18];
   int64_t got;
 
   h5fast_stream *clip = open_stream("edges.h5", "clip", H5FAST_F32, NULL, NULL, &status);
-  FAILS(H5FAST_E_RANGE, "has 3000", h5fast_stream_read(clip, 3001, 0, out, &got, &error));
-  FAILS(H5FAST_E_RANGE, "-1", h5fast_stream_read(clip, -1, 1, out, &got, &error));
-  FAILS(H5FAST_E_ARGUMENT, "-1", h5fast_stream_read(clip, 0, -1, out, &got, &error));
-  FAILS(H5FAST_E_ARGUMENT, "out", h5fast_stream_read(clip, 0, 1, NULL, &got, &error));
+  FAILS(H5FAST_E_RANGE, "has 3000",
+        h5fast_stream_read(clip, 3001, &TENSOR(out, H5FAST_F32, 0), &got, &error));
+  FAILS(H5FAST_E_RANGE, "-1",
+        h5fast_stream_read(clip, -1, &TENSOR(out, H5FAST_F32, 1), &got, &error));
+  FAILS(H5FAST_E_ARGUMENT, "negative",
+        h5fast_stream_read(clip, 0, &TENSOR(out, H5FAST_F32, -1), &got, &error));
+  FAILS(H5FAST_E_ARGUMENT, "out",
+        h5fast_stream_read(clip, 0, &TENSOR(NULL, H5FAST_F32, 1), &got, &error));
   check_rows(clip, &all[0], 0, 10);
   FAILS(H5FAST_E_FORMAT, "edges.h5: /clip: the chunk at (2000,)",
-        h5fast_stream_read(clip, 1998, INT64_MAX, (float[1002]){0}, &got, &error));
+        h5fast_stream_read(clip, 1998, &TENSOR((float[1002]){0}, H5FAST_F32, 1002), &got, &error));
   EXPECT(got == 0);
   check_rows(clip, &all[0], 0, 10); /* whose buffer the damaged chunk wrote on */
 
   h5fast_stream *other = open_stream("edges.h5", "clip", H5FAST_I8, NULL, NULL, &status);
-  FAILS(H5FAST_E_DTYPE, "fit", h5fast_stream_read(other, 0, 4, out, NULL, &error));
+  FAILS(H5FAST_E_DTYPE, "fit",
+        h5fast_stream_read(other, 0, &TENSOR(out, H5FAST_I8, 4), NULL, &error));
+  FAILS(H5FAST_E_DTYPE, "opened for int8",
+        h5fast_stream_read(other, 0, &TENSOR(out, H5FAST_F32, 4), NULL, &error));
+  FAILS(H5FAST_E_SHAPE, "(3000,)",
+        h5fast_stream_read(other, 0, &TENSOR(out, H5FAST_I8, 2, 2), NULL, &error));
   h5fast_stream_close(other);
   for (int i = 2; i < 4; i++) {
     other = open_stream("edges.h5", all[i].name, H5FAST_F32, NULL, NULL, &status);
-    OK(h5fast_stream_read(other, 0, 9, NULL, &got, &error));
+    OK(h5fast_stream_read(other, 0, &TENSOR(streamed, H5FAST_F32, 9, all[i].shape[1]), &got,
+                          &error));
     EXPECT(got == all[i].shape[0]);
     h5fast_stream_close(other);
   }
@@ -215,12 +245,14 @@ static void edges_and_faults(void) {
   double gain = 0.5;
   other = open_stream("edges.h5", "plain", H5FAST_F32, NULL, READING(.scale = &gain), &status);
   gain = 9;
-  OK(h5fast_stream_read(other, 7, 1, out, NULL, &error));
+  OK(h5fast_stream_read(other, 7, &TENSOR(out, H5FAST_F32, 1), NULL, &error));
   EXPECT(out[0] == fixture_value(&all[1], 7) / 2);
 
   EXPECT(utimensat(AT_FDCWD, "edges.h5", (struct timespec[]){{1, 0}, {1, 0}}, 0) == 0);
-  FAILS(H5FAST_E_CHANGED, "rewritten", h5fast_stream_read(other, 7, 1, out, NULL, &error));
-  FAILS(H5FAST_E_CHANGED, "rewritten", h5fast_stream_read(clip, 2000, 1, out, NULL, &error));
+  FAILS(H5FAST_E_CHANGED, "rewritten",
+        h5fast_stream_read(other, 7, &TENSOR(out, H5FAST_F32, 1), NULL, &error));
+  FAILS(H5FAST_E_CHANGED, "rewritten",
+        h5fast_stream_read(clip, 2000, &TENSOR(out, H5FAST_F32, 1), NULL, &error));
   h5fast_stream_close(other);
   h5fast_stream_close(clip);
 }
@@ -282,7 +314,13 @@ static void a_virtual_dataset(void) {
   OK(h5fast_stream_open(file, "x", H5FAST_F32, NULL, &stream, &error));
   h5fast_close(file);
   for (int64_t row = 0, rows; row < TOTAL; row += rows)
-    OK(h5fast_stream_read(stream, row, row + 7, streamed + 2 * row, &rows, &error));
+    OK(h5fast_stream_read(stream, row, &TENSOR(streamed + 2 * row, H5FAST_F32, row + 7, 2), &rows,
+                          &error));
+  float mono[8];
+  memset(mono, UNTOUCHED, sizeof mono);
+  FAILS(H5FAST_E_SHAPE, "virtual.h5: /x",
+        h5fast_stream_read(stream, 0, &TENSOR(mono, H5FAST_F32, 4, 1), NULL, &error));
+  EXPECT(is_untouched(mono, sizeof mono));
   h5fast_stream_close(stream);
   EXPECT(memcmp(whole, streamed, sizeof whole) == 0);
   EXPECT(whole[3] == 3 && whole[4] == 0 && whole[10] == 4 && whole[12] == 6);

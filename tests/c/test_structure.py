@@ -133,6 +133,6 @@ def test_the_library_exports_the_public_api_and_what_the_extensions_import():
     public = set(re.findall(r"\bH5FAST_API\b[^;#(]*?(h5fast_\w+)\(", FILES["include/h5fast.h"]))
     imported = symbols("--undefined-only", *package.glob("_native/*.so"))
     private = {name for name in imported if name.startswith("h5fast_")}
-    exported = symbols("--defined-only", package / "lib/libh5fast.so.0")
+    exported = symbols("--defined-only", package / "lib/libh5fast.so.1")
     assert not exported - public - private, "nothing imports these: remove their H5FAST_PRIVATE"
     assert not (public | private) - exported

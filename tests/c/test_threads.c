@@ -58,7 +58,7 @@ static void *do_everything(void *context) {
 
   float out[WIDTH];
   for (int64_t row = 0; row < all[0].shape[0]; row += 16) {
-    OK(h5fast_stream_read(stream, row, 1, out, NULL, &error));
+    OK(h5fast_stream_read(stream, row, &TENSOR(out, H5FAST_F32, 1, WIDTH), NULL, &error));
     EXPECT(fixture_matches(&all[0], row * WIDTH, WIDTH, out));
   }
   h5fast_stream_close(stream);

@@ -122,7 +122,10 @@ static void stream_a_row(h5fast_object *dataset) {
                                    &error))) {
     return;
   }
-  succeeds(h5fast_stream_read(stream, dataset->shape[0] / 2, 1, out, &rows, &error));
+  int64_t shape[H5FAST_MAX_NDIM] = {1};
+  memcpy(shape + 1, dataset->shape + 1, (size_t)(dataset->rank - 1) * sizeof *shape);
+  h5fast_tensor row = {out, dataset->type.dtype, dataset->rank, shape, NULL};
+  succeeds(h5fast_stream_read(stream, dataset->shape[0] / 2, &row, &rows, &error));
   h5fast_stream_close(stream);
 }
 

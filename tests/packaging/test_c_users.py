@@ -106,7 +106,7 @@ def test_static_library_with_pkg_config(tmp_path, install_tree, check):
     check(program)
 
 
-@pytest.mark.parametrize("name", ["libh5fast.so.0", "libh5fast.a"])
+@pytest.mark.parametrize("name", ["libh5fast.so.1", "libh5fast.a"])
 def test_libraries_export_only_their_own_names(install_tree, name):
     names = exported(only(install_tree.rglob(name)))
     assert "h5fast_open" in names

@@ -48,7 +48,7 @@ def test_holds_types_headers_and_no_sources(wheel):
     names = set(zipfile.ZipFile(wheel).namelist())
     package = ROOT / "src" / "h5fast"
     stubs = [path.relative_to(package).with_suffix(".pyi") for path in package.rglob("*.pyx")]
-    for name in ("py.typed", "__init__.pxd", "include/h5fast.h", "lib/libh5fast.so.0", *stubs):
+    for name in ("py.typed", "__init__.pxd", "include/h5fast.h", "lib/libh5fast.so.1", *stubs):
         assert f"h5fast/{name}" in names
     assert not [name for name in names if name.endswith((".pyx", ".pxi", ".c", ".a", ".pyc"))]
 

@@ -59,7 +59,8 @@ static void check_reads(h5fast_file *file) {
 
   h5fast_stream *stream;
   EXPECT(!h5fast_stream_open(file, "group/ramp", H5FAST_F32, read_options(), &stream, &error));
-  EXPECT(!h5fast_stream_read(stream, 2, 2, out, NULL, &error) && out[0] == 13 && out[5] == 23);
+  h5fast_tensor block = {out, H5FAST_F32, 2, (int64_t[]){2, 3}, NULL};
+  EXPECT(!h5fast_stream_read(stream, 2, &block, NULL, &error) && out[0] == 13 && out[5] == 23);
   h5fast_stream_close(stream);
 }
 

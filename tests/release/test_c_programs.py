@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -36,6 +37,18 @@ def build(libraries, tmp_path):
 def test_a_program_built_with_the_released_header_runs(build, tmp_path):
     program = build((HERE / "program.c").read_text(), "released")
     assert run(program, write_sample(tmp_path), quiet=True) == "ok\n"
+
+
+def test_a_program_linked_to_version_0_1_fails_to_load(libraries, tmp_path):
+    """Its h5fast_stream_read took other arguments."""
+    (tmp_path / "old.c").write_text("int h5fast_stream_read(void) { return 0; }")
+    (tmp_path / "main.c").write_text(
+        "int h5fast_stream_read(void);\nint main(void) { return h5fast_stream_read(); }"
+    )
+    run("cc", "-shared", "-Wl,-soname,libh5fast.so.0", "old.c", "-o", "old.so", cwd=tmp_path)
+    run("cc", "main.c", "old.so", *libraries, cwd=tmp_path)
+    started = subprocess.run(tmp_path / "a.out", capture_output=True, text=True)
+    assert started.returncode and "libh5fast.so.0: cannot open" in started.stderr
 
 
 def test_functions_are_exported_with_the_same_types(build):

@@ -300,12 +300,13 @@ H5FAST_API h5fast_status h5fast_stream_open(h5fast_file *file, const char *name,
                                             const h5fast_read_options *options,
                                             h5fast_stream **stream, h5fast_error *error);
 
-/* Writes up to `rows` rows to `out`, in C order, and sets *rows_read: fewer at the end of the data,
+/* Writes rows to `out`, and sets *rows_read: fewer at the end of the data,
  * and 0 just past it or on failure. A `first_row` beyond that is H5FAST_E_RANGE, and so is a short
  * read if `rows_read` is NULL. Reads may come in any order. Consecutive ones decode each chunk
  * once, and the read that first touches a chunk bears all of that cost. */
-H5FAST_API h5fast_status h5fast_stream_read(h5fast_stream *stream, int64_t first_row, int64_t rows,
-                                            void *out, int64_t *rows_read, h5fast_error *error);
+H5FAST_API h5fast_status h5fast_stream_read(h5fast_stream *stream, int64_t first_row,
+                                            const h5fast_tensor *out, int64_t *rows_read,
+                                            h5fast_error *error);
 
 H5FAST_API void h5fast_stream_close(h5fast_stream *stream);
 
