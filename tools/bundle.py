@@ -19,6 +19,8 @@ import elf
 PLATFORM = ("ld-", "libc.", "libdl.", "libgcc_s.", "libm.", "libpthread.", "libresolv.", "librt.",
             "libstdc++.", "libz.")  # fmt: skip
 PREFIX = "h5fast_bundled_"
+# Notices of other people's code inside a library, which its own package leaves out.
+NOTICES = Path(__file__).with_name("notices")
 
 
 def run_module(*arguments: str | Path) -> None:
@@ -89,7 +91,7 @@ def add_licences(tree: Path, origins: dict[str, Path], required: bool) -> None:
             print(lack, file=sys.stderr)
         folder = info / "licenses" / "bundled" / name.partition(".so")[0]
         folder.mkdir(parents=True)
-        for licence in licences:
+        for licence in (*licences, *NOTICES.glob(f"{folder.name}/*")):
             shutil.copyfile(licence, folder / licence.name)
 
 

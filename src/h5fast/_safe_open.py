@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ._errors import ClosedError
+from ._errors import ClosedError, DTypeError
 from ._h5py.group import Group
 from ._native._engine import FileHandle, Node, Selection, wrap
 from ._read.checkpoint import opened_checkpoint
@@ -192,19 +192,33 @@ class _Reader:
         if self._convert is None:
             tensors = read_tensors(nodes, dtypes, self._device, threads, self._stored)
         else:
-            tensors = list(map(self._convert, read_whole(nodes, dtypes, threads, self._stored)))
+            arrays = read_whole(nodes, dtypes, threads, self._stored)
+            tensors = list(map(self._converted, nodes, arrays))
         return dict(zip(named, tensors, strict=True))
 
     def read_part(self, node: Node, key: Any) -> Any:
         stored, threads = _casting.stored_for(node, self._stored), self.checkpoint.threads
         if self._convert is not None:
-            return self._convert(read_node(node, key, stored=stored, threads=threads))
+            return self._converted(node, read_node(node, key, stored=stored, threads=threads))
         check_torch_has(node, self.dtype_of(node))
         if self._device.type == "cpu":
             return as_tensor(read_node(node, key, stored=stored, threads=threads))
         shape = Selection(shape_of(node), key, node).shape
         out = empty_tensor(node, shape, self.dtype_of(node), self._device)
         return read_node(node, key, out=out, stored=stored, threads=threads)
+
+    def _converted(self, node: Node, array: Any) -> Any:
+        """Unless its 64-bit types are enabled, JAX keeps only the low half of a wide integer."""
+        tensor = self._convert(array)
+        is_narrowed = (
+            array.dtype.kind in "iu" and getattr(tensor, "nbytes", None) == array.nbytes / 2
+        )
+        if is_narrowed and not np.array_equal(tensor, array):
+            raise DTypeError(
+                f"{node.where}: a value does not fit {tensor.dtype}, to which the framework narrows "
+                f'{array.dtype}; set JAX_ENABLE_X64=1, or use the framework "np"'
+            )
+        return tensor
 
 
 def _attributes_as_text(file: FileHandle, node: Node) -> dict[str, str]:

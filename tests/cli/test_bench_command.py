@@ -147,3 +147,16 @@ def test_a_file_that_is_not_hdf5(tmp_path, capsys):
     (tmp_path / "page.h5").write_text("<html></html>")
     assert main(["bench", str(tmp_path / "page.h5")]) == 1
     assert "page.h5" in capsys.readouterr().err
+
+
+def test_untrusted_keeps_the_file_from_h5py(path, capsys):
+    assert main(["bench", str(path), "--untrusted"]) == 0
+    output = capsys.readouterr().out
+    assert "/audio" in output and "speed-up" not in output and "nothing was compared" in output
+
+
+def test_why_strings_and_records_are_not_timed(path, capsys):
+    with h5py.File(path, "a") as file:
+        file["names"], file["table"] = ["a", "b"], np.zeros(2, "i4,f8")
+    _, output = run(path, capsys)
+    assert "/names" in output and "/table" in output and "libhdf5" not in output

@@ -124,3 +124,34 @@ def test_a_full_disk_is_one_line():
     with open("/dev/full", "wb") as disk:
         done = run_process("tree", "good.h5", stdout=disk)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["tree", "good.h5", "/", "\x1b[2J.h5"],
+        ["check", "good.h5", "--\x1b[2J"],
+        ["check", "good.h5", "--external", "\x1b[2J"],
+        ["show", "good.h5", "café/x", "\x1b[2J"],
+        ["\x1b[2J"],
+    ],
+)
+def test_a_wrong_argument_is_escaped(run, arguments):
+    status, _, errors = run(*arguments)
+    assert status == 2 and "\\x1b[2J" in errors and "\x1b" not in errors
+
+
+@pytest.mark.parametrize("command", [["show", "x"], ["check"], ["bench"]], ids=str)
+def test_untrusted_refuses_what_needs_libhdf5(run, command):
+    with h5py.File("rare.h5", "w") as file:
+        file.create_dataset("x", data=np.arange(9), scaleoffset=0)
+    assert run("show", "rare.h5", "x")[0] == 0
+    status, *texts = run(command[0], "rare.h5", *command[1:], "--untrusted")
+    assert status == 1 and "trusted=False" in "".join(texts)
+
+
+def test_external_decides_where_tree_may_start(run):
+    with h5py.File("link.h5", "w") as file:
+        file["far"] = h5py.ExternalLink("good.h5", "café")
+    assert run("tree", "link.h5", "far", "--untrusted")[0] == 0
+    assert 'external="none"' in run("tree", "link.h5", "far", "--external", "none")[2]

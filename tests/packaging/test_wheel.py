@@ -62,6 +62,12 @@ def test_holds_a_licence_for_each_library(installed):
             assert any("opyright" in path.read_text() for path in folder.iterdir()), library
 
 
+def test_holds_the_notices_of_the_code_inside_blosc(installed):
+    folder = only(installed.site.glob("h5fast-*.dist-info")) / "licenses/bundled/libblosc"
+    notices = "".join(path.read_text() for path in folder.iterdir())
+    assert all(author in notices for author in ("Alted", "Hidayat", "Masui", "Gailly"))
+
+
 def test_leaves_out_network_libraries(wheel):
     names = zipfile.ZipFile(wheel).namelist()
     assert not [name for name in names if re.search("lib(aws|curl|crypto|ssl|s2n)", name)]

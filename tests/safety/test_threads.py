@@ -1,9 +1,9 @@
 """Threads that share files, and a read that is stopped part way."""
 
-import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import h5py
 import numpy as np
@@ -101,52 +101,45 @@ def test_a_small_read_does_not_wait_for_a_large_one(path, large):
     assert 0 < rows_read_by_then < out[:, 1].sum() == 1024
 
 
+@contextmanager
+def stopped_by_ctrl_c(is_under_way):
+    """A read answers the timer whenever it looks for Ctrl-C, so no thread has to win a race."""
+
+    def on_timer(*_):
+        if is_under_way():
+            signal.raise_signal(signal.SIGINT)
+        signal.setitimer(signal.ITIMER_REAL, 0.0002)
+
+    previous = signal.signal(signal.SIGALRM, on_timer)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            on_timer()
+            yield
+    finally:
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+
+
 @pytest.mark.parametrize("accelerate", [True, False])
 def test_ctrl_c_stops_a_long_read_and_the_file_stays_usable(large, accelerate):
     out = np.zeros((1024, 1 << 20), "u1")
-    over = threading.Event()
-
-    def interrupt_once_under_way():
-        while not over.is_set():
-            if out[:, 1].any():
-                return os.kill(os.getpid(), signal.SIGINT)
-
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with h5fast.File(large, threads=2, accelerate=accelerate) as file:
-            with ThreadPoolExecutor(1) as pool, pytest.raises(KeyboardInterrupt):
-                pool.submit(interrupt_once_under_way)
-                try:
-                    h5fast.load_into(file, {"x": out})
-                finally:
-                    over.set()
-            assert 0 < out[:, 1].sum() < 1024
-            assert file["x"][1000:, 250].tolist() == [250] * 24
-    finally:
-        signal.signal(signal.SIGINT, previous)
+    with h5fast.File(large, threads=2, accelerate=accelerate) as file:
+        with stopped_by_ctrl_c(out[:, 1].any):
+            h5fast.load_into(file, {"x": out})
+        assert 0 < out[:, 1].sum() < 1024
+        assert file["x"][1000:, 250].tolist() == [250] * 24
 
 
 def test_ctrl_c_stops_a_long_read_of_strings(tmp_path):
     with h5py.File(tmp_path / "words.h5", "w") as file:
         file["words"] = np.array([b"word" * 40] * 400_000, h5py.string_dtype())
-    before = bytes_read()
-
-    def interrupt_once_under_way(*_):
-        if bytes_read() - before > 1 << 20:
-            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-            raise KeyboardInterrupt
-
-    previous = signal.signal(signal.SIGVTALRM, interrupt_once_under_way)
-    try:
-        with h5fast.File(tmp_path / "words.h5") as file:
-            signal.setitimer(signal.ITIMER_VIRTUAL, 0.001, 0.001)
-            with pytest.raises(KeyboardInterrupt):
-                file["words"][()]
-            assert bytes_read() - before < (tmp_path / "words.h5").stat().st_size / 2
-            assert file["words"][-1] == b"word" * 40
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, previous)
+    with h5fast.File(tmp_path / "words.h5") as file:
+        before = bytes_read()
+        with stopped_by_ctrl_c(lambda: bytes_read() - before > 1 << 20):
+            file["words"][()]
+        assert bytes_read() - before < (tmp_path / "words.h5").stat().st_size / 2
+        assert file["words"][-1] == b"word" * 40
 
 
 @pytest.mark.parametrize("name", ["packed", "general", "words"])

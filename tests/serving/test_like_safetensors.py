@@ -211,3 +211,20 @@ def test_the_keyword_filename(tmp_path):
             h5fast.torch.load_file(**arguments)
     with pytest.raises(TypeError, match="needs a framework"):
         h5fast.safe_open(filename=path)
+
+
+def test_jax_does_not_wrap_wide_integers_in_silence(tmp_path):
+    if not find_spec("jax"):
+        pytest.skip("needs jax installed")
+    code = """
+        import sys, h5fast
+        file = h5fast.safe_open(sys.argv[1], "jax")
+        assert file.get_slice("steps")[0] == 7
+        try:
+            file.get_tensor("steps")
+        except h5fast.DTypeError as error:
+            print(error)
+    """
+    assert "/steps: a value does not fit int32" in run_python(
+        code, write(tmp_path / "x.h5", steps=[7, 2**40]), JAX_PLATFORMS="cpu"
+    )

@@ -9,9 +9,10 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
+from typing import NoReturn
 
 from .. import __version__
-from .._errors import Error, describe_error
+from .._errors import Error, describe_error, printable
 from . import selection
 
 _INTERRUPTED = 130  # as a shell reports death by SIGINT
@@ -73,8 +74,29 @@ def _number(convert: Callable[[str], float], least: float, wanted: str) -> Calla
     return parse
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """The message may quote an argument, such as a name that the shell took from a download."""
+        super().error(printable(message))
+
+
+def _add_file_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--untrusted",
+        dest="trusted",
+        action="store_false",
+        help="keep the file from libhdf5, and refuse what needs it, as trusted=False does",
+    )
+    command.add_argument(
+        "--external",
+        choices=("none", "nearby", "any"),
+        default="nearby",
+        help="which other files a file may refer to (default: nearby)",
+    )
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="h5fast", description="Look into, check and time HDF5 files.", allow_abbrev=False
     )
     parser.add_argument("--version", action="version", version=f"h5fast {__version__}")
@@ -126,17 +148,13 @@ def _parser() -> argparse.ArgumentParser:
         metavar="N",
         help="most data that a file may hold once decoded (default: from the machine's memory)",
     )
-    check.add_argument(
-        "--external",
-        choices=("none", "nearby", "any"),
-        default="nearby",
-        help="which other files a file may refer to (default: nearby)",
-    )
 
     bench = command(
         "bench", "time loading, rows, conversion and the walk, against h5py if that is installed"
     )
     bench.add_argument("path", metavar="FILE")
+    for reader in tree, show, check, bench:
+        _add_file_options(reader)
 
     config = command("config", "show versions and settings, or the flags for building against us")
     flags = config.add_mutually_exclusive_group()

@@ -30,6 +30,8 @@ _LARGEST = 5  # datasets that are also timed singly
 _MOST_NAMES = 5  # listed for one reason
 _LEAST_ROUNDS, _MOST_ROUNDS, _SECONDS = 3, 25, 0.5
 
+_Open = Callable[..., Any]
+
 
 class _Part(NamedTuple):
     """A dataset, or as much of its start as the limit allows."""
@@ -50,20 +52,23 @@ class _Findings:
         self.different: dict[str, list[str]] = defaultdict(list)
 
 
-def run(path: str) -> int:
-    h5py, findings = None if is_url(path) else _import_h5py(), _Findings()
-    with File(path, rdcc_nbytes=0) as file:
+def run(path: str, **options: Any) -> int:
+    h5py = _import_h5py() if options["trusted"] and not is_url(path) else None
+    findings, open_ours = _Findings(), partial(File, **options)
+    with open_ours(path, rdcc_nbytes=0) as file:
         parts, total_bytes = _survey(file, findings)
         readable, agreed = _check(file, path, parts, h5py, findings)
         jobs = _other_jobs(file, agreed or readable)
-    jobs = [job for job in jobs if _check_job(job, path, h5py if agreed else None, findings)]
+    jobs = [
+        job for job in jobs if _check_job(job, open_ours, path, h5py if agreed else None, findings)
+    ]
 
     threads = _engine.configuration()["threads"]
     print(f"{label_of(path)}: {format_size(total_bytes)} of numbers")
     if timed := agreed or readable:
         state = "Fetched anew each time" if is_url(path) else "Warm cache"
         print(f"{state}, threads={threads}, opening and allocation included.\n")
-        _print_times(path, timed, jobs, h5py if agreed else None)
+        _print_times(open_ours, path, timed, jobs, h5py if agreed else None)
         if sum(part.nbytes for part in timed) < total_bytes:
             print("This is only a part of the file.")
     else:
@@ -72,6 +77,8 @@ def run(path: str) -> int:
     print()
     if is_url(path):
         print("h5py opens no URL, so nothing was compared.")
+    elif not options["trusted"]:
+        print("h5py would give the file to libhdf5, so nothing was compared.")
     elif h5py is None:
         print("h5py is not installed, so nothing was compared: pip install h5py")
     elif agreed:
@@ -137,7 +144,7 @@ def _why_not_timed(node: _engine.Node) -> str:
         return "no shape and no data"
     if node.type_class == "opaque" and node.item_size == 2:
         return 'opaque 2-byte items, which h5fast.load reads with stored="bfloat16"'
-    return why_left_out(node) or f"{node.type_class} data, which only libhdf5 reads"
+    return why_left_out(node) or f"{node.type_class} data; this times only plain numbers"
 
 
 def _leading_part(
@@ -195,10 +202,10 @@ def _other_jobs(file: File, parts: Sequence[_Part]) -> list[Job]:
     return [*jobs, bench_jobs.walk(sum(node.kind != "link" for node in tree(file)))]
 
 
-def _check_job(job: Job, path: str, h5py: Any, findings: _Findings) -> bool:
+def _check_job(job: Job, open_ours: _Open, path: str, h5py: Any, findings: _Findings) -> bool:
     """Whether both can do it, with the same result."""
     try:
-        ours = _on_file(File, path, job.ours)
+        ours = _on_file(open_ours, path, job.ours)
     except Error as error:
         findings.not_timed[describe_error(error)].append(job.label)
         return False
@@ -214,7 +221,7 @@ def _check_job(job: Job, path: str, h5py: Any, findings: _Findings) -> bool:
     return agrees
 
 
-def _on_file(open_file: Callable[[str], Any], path: str, read: bench_jobs.Read) -> object:
+def _on_file(open_file: _Open, path: str, read: bench_jobs.Read) -> object:
     with open_file(path) as file:
         return read(file)
 
@@ -230,8 +237,8 @@ def _agree(ours: NDArray[Any], theirs: NDArray[Any]) -> bool:
         return bool(np.all((ours == theirs) | ((ours != ours) & (theirs != theirs))))
 
 
-def _read_with_h5fast(path: str, parts: Sequence[_Part]) -> object:
-    with File(path, rdcc_nbytes=0) as file:
+def _read_with_h5fast(open_ours: _Open, path: str, parts: Sequence[_Part]) -> object:
+    with open_ours(path, rdcc_nbytes=0) as file:
         if len(parts) == 1:
             return file[parts[0].name].read(parts[0].selection)
         whole = load(file, names=[part.name[1:] for part in parts if not part.selection])
@@ -264,7 +271,9 @@ def _median_seconds(readers: Sequence[Callable[[], object]]) -> list[float]:
     return [statistics.median(seconds) for seconds in samples]
 
 
-def _print_times(path: str, parts: list[_Part], jobs: list[Job], h5py: Any) -> None:
+def _print_times(
+    open_ours: _Open, path: str, parts: list[_Part], jobs: list[Job], h5py: Any
+) -> None:
     largest = sorted(parts, key=lambda part: -part.nbytes)[:_LARGEST]
     loads = [(printable(part.name), [part]) for part in largest]
     if len(parts) > 1:
@@ -272,13 +281,13 @@ def _print_times(path: str, parts: list[_Part], jobs: list[Job], h5py: Any) -> N
     columns = ["size", "h5fast", *(["h5py", "speed-up"] if h5py else [])]
     print("".join(f"{column:>11}" for column in columns))
     for label, chosen in loads:
-        readers = [partial(_read_with_h5fast, path, chosen)]
+        readers = [partial(_read_with_h5fast, open_ours, path, chosen)]
         if h5py:
             readers.append(partial(_read_with_h5py, h5py, path, chosen))
         _print_row(label, sum(part.nbytes for part in chosen), readers)
     print()
     for job in jobs:
-        readers = [partial(_on_file, File, path, job.ours)]
+        readers = [partial(_on_file, open_ours, path, job.ours)]
         readers += [partial(_on_file, h5py.File, path, read) for read in job.theirs if h5py]
         _print_row(job.label, job.nbytes, readers)
 

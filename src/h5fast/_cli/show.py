@@ -33,8 +33,8 @@ _LONGEST_BAR = 40
 Axes = list[int | range]
 
 
-def run(path: str, name: str, selection: Key | None, as_json: bool) -> int:
-    with File(path) as file:
+def run(path: str, name: str, selection: Key | None, as_json: bool, **options: Any) -> int:
+    with File(path, **options) as file:
         found = file[name]
         node, attributes = node_of(found._node), attributes_of(found)
         try:

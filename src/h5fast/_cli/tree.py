@@ -6,6 +6,7 @@ import json
 import math
 import sys
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from .. import File, tree
 from .._errors import FormatError, printable
@@ -18,10 +19,12 @@ from .terminal import Terminal
 _SHORTEST_VALUE = 20  # however narrow the terminal
 
 
-def run(path: str, group: str, attrs: bool, whole: bool, as_json: bool, depth: int) -> int:
+def run(
+    path: str, group: str, attrs: bool, whole: bool, as_json: bool, depth: int, **options: Any
+) -> int:
     terminal = Terminal()
     is_brief = terminal.is_interactive and not (whole or as_json)
-    with File(path) as file:
+    with File(path, **options) as file:
         nodes = list(tree(file, group, depth=depth))
         shown = fold(nodes) if is_brief else nodes
         top = file[group]
