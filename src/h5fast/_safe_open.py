@@ -215,7 +215,7 @@ class _Reader:
         )
         if is_narrowed and not np.array_equal(tensor, array):
             raise DTypeError(
-                f"{node.where}: a value does not fit {tensor.dtype}, to which the framework narrows "
+                f"{node.where}: a value does not fit {tensor.dtype}, to which JAX narrows "
                 f'{array.dtype}; set JAX_ENABLE_X64=1, or use the framework "np"'
             )
         return tensor

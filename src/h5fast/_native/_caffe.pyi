@@ -10,7 +10,7 @@ class Gather:
     """Rows `start` to `stop` of a stream that is drawn from several datasets side by side.
 
     A source is a dataset, the rows to take, and perhaps a native, C-ordered array to take them from
-    in the dataset's place. A value that does not fit an integer type is an error without `saturate`.
+    in the dataset's place. Without `saturate`, a value that does not fit is an error.
     """
 
     def __new__(
