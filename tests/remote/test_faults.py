@@ -92,7 +92,7 @@ def test_a_failure_is_not_taken_for_damage_or_absence(site, url, call):
 
 @pytest.mark.parametrize("fault", ["silence", "stall"])
 def test_a_silent_server_times_out(site, url, monkeypatch, fault):
-    monkeypatch.setattr("h5fast._open.http.TIMEOUT", 0.05)
+    monkeypatch.setattr("h5fast._open.http_client.TIMEOUT", 0.05)
     site.inject(fault)
     with pytest.raises(TimeoutError, match="silent.*f.h5"):
         h5fast.File(url)
@@ -162,24 +162,36 @@ def test_detect_changes_off_allows_servers_that_disagree_on_etags(site, url, val
     np.testing.assert_array_equal(h5fast.read(url, "raw", detect_changes=False), values)
 
 
-# ---- Credentials
+def test_a_weak_etag_is_the_same_version_as_its_strong_form(site, url, values):
+    site.inject("headers", headers={"ETag": 'W/"1"'}, times=1)
+    site.inject("headers", headers={"ETag": '"1"'}, times=3)
+    site.inject("headers", headers={"ETag": 'W/"2"'})
+    with h5fast.File(url) as file:
+        assert [file.changed() for _ in range(4)] == [False, False, False, True]
 
 
-def test_headers_and_passwords_are_sent(site, url):
-    site.inject("demand", header="Authorization", value="Basic dXNlcjpAcHc=")
-    with pytest.raises(PermissionError):
-        h5fast.File(url)
-    assert h5fast.read(url.replace("//", "//user:%40pw@"), "last").tolist() == [1, 2, 3]
-    options = {"storage_options": {"Authorization": "Basic dXNlcjpAcHc="}}
-    assert h5fast.read(url, "last", **options).tolist() == [1, 2, 3]
-    assert h5fast.check(url, **options).problems == []
+@pytest.mark.parametrize("encoding", ["aws-chunked", "UTF-8", "Identity"])
+def test_an_encoding_that_is_no_compression(site, url, encoding):
+    site.inject("headers", headers={"Content-Encoding": encoding})
+    assert h5fast.read(url, "last").tolist() == [1, 2, 3]
 
 
-@pytest.mark.parametrize("value", [{"Authorization": "hunter2"}, "hunter2\r\nHost: other", 5])
-def test_a_header_must_be_a_line_of_text(url, value):
-    with pytest.raises(TypeError, match="storage_options are the request's headers") as caught:
-        h5fast.File(url, storage_options={"headers": value})
-    assert "hunter2" not in str(caught.value)
+@pytest.mark.parametrize("most", [1, 3])
+def test_max_requests(url, values, monkeypatch, most):
+    from h5fast._open import transport
+
+    active, counts, fetch = [], [], transport._fetch
+
+    def counted(wanted):
+        active.append(wanted)
+        counts.append(len(active))
+        fetch(wanted)
+        active.remove(wanted)
+
+    monkeypatch.setattr(transport, "_fetch", counted)
+    found = h5fast.read(url, "raw", np.s_[::128], max_requests=most)
+    np.testing.assert_array_equal(found, values[::128])
+    assert len(counts) > most >= max(counts)
 
 
 @pytest.mark.parametrize(
@@ -207,41 +219,7 @@ def test_no_message_holds_a_secret(site, url, caplog, fault):
     ]:
         with pytest.raises((OSError, KeyError)) as caught:
             mistake()
+        assert secret not in repr(caught.value.__context__)
         shown += [repr(caught.value), *traceback.format_exception(caught.value)]
     assert file.filename == url
     assert secret not in "".join(shown) + caplog.text
-
-
-def test_credentials_do_not_follow_a_redirect_to_another_host(site, url, values):
-    with servers.faulty_server(site.folder) as other:
-        site.inject("redirect", to=f"{other.url}/f.h5")
-        headers = {"X-Token": "hunter2", "Cookie": "hunter2"}
-        found = h5fast.read(url.replace("//", "//user:hunter2@"), "raw", storage_options=headers)
-        np.testing.assert_array_equal(found, values)
-        (first,) = site.take_log()  # the target is remembered
-        assert {"X-Token", "Cookie", "authorization"} <= first["headers"].keys()
-        sent = {name for entry in other.take_log() for name in entry["headers"]}
-        assert sent == {"Host", "Range", "Accept-Encoding", "User-Agent"}
-
-
-def test_credentials_follow_a_redirect_on_the_same_host(site, url):
-    site.inject("redirect", "moved", to="f.h5")
-    site.inject("demand", header="X-Token", value="hunter2")
-    found = h5fast.read(site.url("moved"), "last", storage_options={"X-Token": "hunter2"})
-    assert found.tolist() == [1, 2, 3]
-
-
-def test_a_redirect_that_expires_is_followed_again(site, url, values):
-    site.inject("redirect", "moved", to="f.h5?first", times=1)
-    site.inject("redirect", "moved", to="f.h5?second")
-    site.inject("status", "?first", status=403, after=2)
-    np.testing.assert_array_equal(h5fast.read(site.url("moved"), "packed"), values)
-
-
-def test_a_proxy_is_used(site, url, monkeypatch):
-    monkeypatch.setenv("http_proxy", site.server.url)  # which takes absolute URLs too
-    monkeypatch.setenv("no_proxy", "")
-    monkeypatch.delenv("NO_PROXY")
-    elsewhere = url.replace(f":{site.server.port}", f":{servers.free_port()}")
-    assert h5fast.read(elsewhere, "last").tolist() == [1, 2, 3]
-    assert {entry["url"] for entry in site.take_log()} == {elsewhere}

@@ -82,7 +82,7 @@ def test_closing_a_file_during_a_read(site, url, values):
 
 def test_a_pickle_reopens_the_same_version_with_the_same_headers(site, url, values):
     site.inject("demand", header="X-Token", value="a")
-    with h5fast.File(url, storage_options={"X-Token": "a"}) as file:
+    with h5fast.File(url, storage_options={"X-Token": "a"}, pickle_credentials=True) as file:
         pickled = pickle.dumps([file["raw"], file["packed"], file])
     site.take_log()
     raw, packed, file = pickle.loads(pickled)

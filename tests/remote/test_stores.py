@@ -142,6 +142,24 @@ def test_s3_object_replaced(s3, tmp_path, length):
         assert file.changed()
 
 
+@pytest.mark.parametrize("chain", ["", "blockcache::", "dir://f.h5::"])
+def test_an_s3_store_that_ignores_if_match(s3, site, url, chain):
+    options = {"s3": s3.storage_options | {"endpoint_url": site.server.url}}
+    url = url.replace(site.server.url, "s3:/").removesuffix("/f.h5" if "dir" in chain else "")
+    with h5fast.File(chain + url, storage_options=options) as file:
+        dataset = file["raw"]
+        site.inject("headers", headers={"ETag": '"other"'})
+        with pytest.raises(h5fast.FileChangedError):
+            dataset[:]
+
+
+def test_a_pickle_keeps_the_endpoint_and_not_the_keys(s3):
+    with h5fast.File("s3://bucket/f.h5", storage_options=s3.storage_options) as file:
+        pickled = pickle.dumps(file["last"])
+    assert b"dummy" not in pickled and s3.storage_options["endpoint_url"].encode() in pickled
+    assert pickle.loads(pickled)[:].tolist() == [1, 2, 3]
+
+
 def test_s3_versions(s3, tmp_path):
     s3.mkdir("versioned")
     s3.make_bucket_versioned("versioned")
@@ -218,17 +236,67 @@ def test_a_store_whose_replies_have_no_version(sample_file, values, accelerate, 
                 dataset[rows]
 
 
-def test_the_hub(site, url, values, monkeypatch, tmp_path):
+def test_a_refusal_that_has_no_status():
+    fsspec = pytest.importorskip("fsspec")
+
+    class Store(fsspec.AbstractFileSystem):
+        def info(self, path, **options):
+            raise OSError(f"Forbidden: {path}")  # as gcsfs does
+
+    fsspec.register_implementation("store", Store, clobber=True)
+    with pytest.raises(PermissionError, match="credentials"):
+        h5fast.File("store://bucket/f.h5")
+
+
+@pytest.fixture
+def hub(site, monkeypatch, tmp_path):
+    """Gives the storage_options that reach a mock of it."""
     monkeypatch.setenv("HF_ENDPOINT", site.server.url)
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
     pytest.importorskip("huggingface_hub")
-    entry = {"type": "file", "path": "f.h5", "size": 1, "oid": "0"}
-    site.inject("status", "/tree/", status=200, body=json.dumps([entry]))
+    names = "f.h5", "a.h5", "b.h5", "index.json"
+    entries = [{"type": "file", "path": name, "size": 1, "oid": "0"} for name in names]
+    site.inject("status", "/tree/", status=200, body=json.dumps(entries))
     site.inject("status", "/api/models/org/model", status=200, body='{"id": "org/model"}')
+    return {"endpoint": site.server.url, "token": "dummy"}
+
+
+@pytest.mark.parametrize("way", ["index", "list", "link", "pickled link", "cache", "http"])
+def test_files_on_the_hub_come_from_one_commit(site, hub, way):
+    commits = "1" * 40, "2" * 40
+    for commit in commits:
+        (folder := site.folder / commit).mkdir()
+        written(folder / "a.h5", a=int(commit[0]))
+        written(folder / "b.h5", b=int(commit[0]))
+        written(folder / "f.h5", b=h5py.ExternalLink("b.h5", "b"))
+        (folder / "index.json").write_text(json.dumps({"weight_map": {"a": "a.h5", "b": "b.h5"}}))
+    first = {"list": "a.h5", "link": "f.h5", "pickled link": "f.h5"}.get(way, "index.json")
+
+    def serve(revision, name, commit, folder=None, **details):
+        headers = {"Location": site.url(f"{folder or commit}/{name}"), "X-Repo-Commit": commit}
+        site.inject("status", f"/resolve/{revision}/{name}", status=302, headers=headers, **details)
+
+    serve("main", first, commits[0], times=1)  # and then the branch moves on
+    for name in "a.h5", "b.h5", "f.h5", "index.json":
+        serve("main", name, commits[1], commits[0] if name == "f.h5" else None)
+        serve(commits[0], name, commits[0])
+    root, options = "hf://org/model", {"storage_options": hub}
+    if way == "cache":
+        root, options = f"simplecache::{root}", {"storage_options": {"hf": hub}}
+    if way == "http":
+        root, options = f"{site.server.url}/org/model/resolve/main", {}
+    if "link" in way:
+        file = h5fast.File(f"{root}/f.h5", **options)
+        assert (file if way == "link" else pickle.loads(pickle.dumps(file)))["b"][()] == 1
+    else:
+        source = [f"{root}/a.h5", f"{root}/b.h5"] if way == "list" else f"{root}/index.json"
+        assert h5fast.load(source, **options) == {"a": 1, "b": 1}
+
+
+def test_the_hub(site, url, values, hub):
     with servers.faulty_server(site.folder) as storage:
         site.inject("redirect", "/org/model/resolve/main/f.h5", to=f"{storage.url}/f.h5")
-        options = {"endpoint": site.server.url, "token": "dummy"}
-        found = h5fast.read("hf://org/model/f.h5", "packed", storage_options=options)
+        found = h5fast.read("hf://org/model/f.h5", "packed", storage_options=hub)
         assert not any("Authorization" in entry["headers"] for entry in storage.take_log())
     np.testing.assert_array_equal(found, values)
     (asked,) = [entry for entry in site.take_log() if "/resolve/" in entry["url"]]

@@ -5,32 +5,30 @@ from __future__ import annotations
 from typing import Any
 
 from .._native._engine import FileHandle
-from .._open.opening import open_handle, transport_for
-from .._open.transport import Transport
+from .._open.opening import open_handle
+from .._open.transport import Stamp, Transport
 from .._open.url_text import without_secrets
+from .._open.urls import connect
 from .origin import Origin
 
 
 class RemoteOrigin(Origin):
-    """Its `path` is safe to show, and its `url` and `storage_options` are not."""
-
     def __init__(
-        self,
-        url: str,
-        storage_options: dict[str, Any],
-        options: dict[str, Any],
-        size: int,
-        version: str | None,
+        self, urls: list[str], options: dict[str, Any], stamp: Stamp, commit: str | None
     ) -> None:
-        super().__init__(without_secrets(url), options, size, version)
-        self._url, self._storage_options = url, storage_options
+        """``urls`` holds the one URL, and ``options`` the storage options too."""
+        super().__init__(without_secrets(urls[0]), options, *stamp)
+        self._urls, self._commit = urls, commit
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RemoteOrigin, (self._url, self._storage_options, self.options, *self.stamp)
+        return RemoteOrigin, (self._urls, self.options, self.stamp, self._commit)
 
     @property
     def token(self) -> tuple[object, ...]:
-        return self._url, *self.stamp
+        from .._open.credentials import fingerprint  # late, to keep importing h5fast quick
+
+        place = fingerprint(self._urls[0], self.options["storage_options"])
+        return place, *self.stamp, self._commit
 
     def changed(self) -> bool:
         try:
@@ -40,14 +38,18 @@ class RemoteOrigin(Origin):
         return (now.size, now.version) != self.stamp
 
     def _connect(self) -> Transport:
-        return transport_for(self._url, self.options, {"storage_options": self._storage_options})
+        return connect(self._urls[0], self.options["storage_options"], self.options)
 
     def _open(self) -> FileHandle:
         transport = self._connect()
         self._require_same((transport.size, transport.version))
-        return open_handle(transport, **self.options)
+        transport.commit = self._commit  # for the files that this one leads to
+        return open_handle(transport, **self.options | {"storage_options": None})
 
 
 def remote_origin_of(handle: FileHandle, options: dict[str, Any]) -> RemoteOrigin:
+    from .._open.credentials import guarded  # late, to keep importing h5fast quick
+
     remote = handle.transport
-    return RemoteOrigin(remote.url, remote.storage_options, options, remote.size, remote.version)
+    urls, options = guarded([remote.url], options | {"storage_options": remote.storage_options})
+    return RemoteOrigin(urls, options, (remote.size, remote.version), remote.commit)

@@ -8,11 +8,10 @@ import sys
 from typing import Any
 
 from .._errors import LimitError, printable, refuse_h5py_object, warn_caller
-from .._native import _engine
 from .streams import StreamTransport, read_range, size_of
 from .transport import Transport
 from .url_text import is_url, without_secrets
-from .urls import transport_of_fsspec_file
+from .urls import byte_limit, transport_of_fsspec_file
 
 WARN_ABOVE_BYTES = 256 << 20
 
@@ -49,12 +48,15 @@ def resolve_file_object(
     if type(container.raw if is_buffered else container) is io.FileIO and container.readable():
         container.flush()
         return name, (container.fileno(), start, size)
-    if lazy is not False and (
-        transport := transport_of_fsspec_file(
-            stream, settings["max_bytes"], settings["detect_changes"]
-        )
-    ):
-        return transport.name, transport
+    if transport := transport_of_fsspec_file(container, settings):
+        if container is not stream:
+            from .archives import StoredMemberTransport  # late, to keep importing h5fast quick
+
+            transport = StoredMemberTransport(transport, start, size, settings)
+        if lazy is not False:
+            return transport.name, transport
+        _require_room(transport.name, transport.size, settings)
+        return transport.name, transport.read_all()
     return name, _by_seeking(stream, name, settings, lazy)
 
 
@@ -87,15 +89,10 @@ def _find_container(stream: Any) -> tuple[Any, int, int]:
 def _by_seeking(
     stream: Any, name: str, settings: dict[str, Any], lazy: bool | None
 ) -> bytearray | Transport:
-    limit = settings["max_bytes"] or _engine.default_max_bytes()
     size = size_of(stream)
-    if lazy or (lazy is None and size > limit):
-        return StreamTransport(stream, name, size, settings["detect_changes"])
-    if size > limit:
-        raise LimitError(
-            f"{printable(name)}: reading this file object into memory needs {size} bytes and "
-            f"max_bytes is {limit}; open it with lazy=True, or raise the limit"
-        )
+    if lazy or (lazy is None and size > byte_limit(settings)):
+        return StreamTransport(stream, name, size, settings)
+    _require_room(name, size, settings)
     if lazy is None and size > WARN_ABOVE_BYTES:
         warn_caller(
             f"{printable(name)}: reading all {size >> 20} MiB of this file object into memory; "
@@ -106,3 +103,11 @@ def _by_seeking(
         return read_range(stream, 0, size)
     finally:
         stream.seek(position)
+
+
+def _require_room(name: str, size: int, settings: dict[str, Any]) -> None:
+    if size > (limit := byte_limit(settings)):
+        raise LimitError(
+            f"{printable(name)}: reading this file object into memory needs {size} bytes and "
+            f"max_bytes is {limit}; open it with lazy=True, or raise the limit"
+        )

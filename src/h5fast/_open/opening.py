@@ -44,8 +44,7 @@ def open_handle(name: Any, /, **options: Any) -> FileHandle:
 
 
 def transport_for(url: str, settings: dict[str, Any], options: dict[str, Any]) -> Transport:
-    storage_options = storage_options_for(url, options)
-    return connect(url, storage_options, settings["max_bytes"], settings["detect_changes"])
+    return connect(url, storage_options_for(url, options), settings)
 
 
 def _open(name: Any, settings: dict[str, Any], options: dict[str, Any]) -> FileHandle:

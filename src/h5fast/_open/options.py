@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._errors import MissingFeatureError, printable, refuse_write
+from .transport import CONCURRENCY
 from .url_text import is_url, without_secrets
 
 _MOST_THREADS = 256
@@ -62,6 +63,8 @@ def make_settings(
     trusted: bool = True,
     swmr: bool = False,
     storage_options: Mapping[str, Any] | None = None,
+    max_requests: int | None = None,
+    pickle_credentials: bool = False,
     lazy: bool | None = None,
     **h5py_options: object,
 ) -> dict[str, Any]:
@@ -94,6 +97,8 @@ def make_settings(
         "detect_changes": bool(detect_changes),
         "trusted": bool(trusted),
         "swmr": bool(swmr),
+        "max_requests": _positive("max_requests", max_requests, CONCURRENCY),
+        "pickle_credentials": bool(pickle_credentials),
     }
 
 

@@ -14,7 +14,7 @@ from .._native._engine import FileHandle, Node
 from .opening import opened
 from .options import label_of, make_settings, storage_options_for
 from .url_text import is_url, url_beside
-from .urls import read_url
+from .urls import at_one_commit, read_url
 
 # An index of 140,000 tensors, as the largest open models have, takes 14 MB.
 _MOST_INDEX_BYTES = 256 << 20
@@ -52,10 +52,11 @@ def opened_shards(source: Any, options: dict[str, Any], is_weights: bool) -> Ite
     if isinstance(source, list | tuple):
         if not source:
             raise ValueError("the list of shards is empty; if it comes from a pattern, check that")
-        sources = [(member, []) for member in source]
+        sources = [(member, []) for member in at_one_commit(source, options)]
     elif isinstance(source, str | os.PathLike) and label_of(source).lower().endswith(".json"):
         where = label_of(source)
-        sources = list(_listed_shards(source, options).items())
+        (index,) = at_one_commit([source], options)
+        sources = list(_listed_shards(index, options).items())
 
     with ExitStack() as stack:
         members, threads = [], 0

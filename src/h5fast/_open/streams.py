@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._errors import ClosedError, printable
-from .transport import Piece, Stamp, Transport
+from .transport import Piece, Settings, Stamp, Transport
 
 _READ_BYTES = 4 << 20
 
@@ -45,18 +45,18 @@ def _read_into(stream: Any, buffer: memoryview) -> int:
 class StreamTransport(Transport):
     """The object is used by one thread at a time, and only by threads that call h5fast."""
 
-    def __init__(self, stream: Any, name: str, size: int, detect_changes: bool) -> None:
-        super().__init__(name, detect_changes)
+    def __init__(self, stream: Any, name: str, size: int, settings: Settings) -> None:
+        super().__init__(name, settings)
         self._stream = stream
         self.size = size
 
     def stamp_now(self) -> Stamp:
-        with self.lock:
+        with self.lock():
             self._require_open()
             return size_of(self._stream), None
 
     def pieces(self, start: int, end: int) -> Iterator[Piece]:
-        with self.lock:
+        with self.lock():
             self._require_open()
             piece = read_range(self._stream, start, end)
         if len(piece) < end - start:

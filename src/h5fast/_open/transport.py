@@ -23,6 +23,8 @@ _POLL_SECONDS = 0.05
 Piece = bytes | bytearray | memoryview
 #: An object's size, and its ETag, generation or date if it has one.
 Stamp = tuple[int, str | None]
+#: File's options, as `make_settings` gives them.
+Settings = dict[str, Any]
 
 
 class Transport:
@@ -38,16 +40,21 @@ class Transport:
     concurrency = 1
     #: Whether replies carry no version, so that each batch of them must be followed by `verify`.
     needs_verifying = False
+    #: How much to fetch at a time for a reader that takes a little at a time.
+    buffer_bytes = 4 << 20
+    #: On Hugging Face's hub, the commit that it came from.
+    commit: str | None = None
 
     #: Only if it was opened by URL: how to open it again, and how to open a file below its prefix.
     url: str | None = None
     storage_options: dict[str, Any] | None = None
     open_beside: Callable[[str], Transport] | None = None
 
-    def __init__(self, name: str, detect_changes: bool) -> None:
+    def __init__(self, name: str, settings: Settings) -> None:
         self.name = name
-        self._detect_changes = detect_changes
-        self._locks: dict[int, threading.RLock] = {}
+        self._detect_changes = settings["detect_changes"]
+        self._most_requests = settings["max_requests"] or CONCURRENCY
+        self._locks: dict[tuple[int, object], threading.RLock] = {}
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {printable(self.name)}>"
@@ -59,6 +66,19 @@ class Transport:
     def stamp_now(self) -> Stamp:
         """Ask the store what is there now."""
         raise NotImplementedError
+
+    def read(self, start: int, end: int) -> bytes:
+        """Fewer bytes where the object ends. The caller verifies them, if that is needed."""
+        end = min(end, self.size)
+        known = self.head[start:end]
+        start += len(known)
+        return b"".join([known, *(self.pieces(start, end) if start < end else ())])
+
+    def read_all(self) -> bytes:
+        content = self.read(0, self.size)
+        if self.needs_verifying:
+            self.verify()
+        return content
 
     def close(self) -> None:
         """Give up memory. Files beside this one can still be opened."""
@@ -83,10 +103,9 @@ class Transport:
             "and publish new versions under new names"
         )
 
-    @property
-    def lock(self) -> threading.RLock:
+    def lock(self, part: object = None) -> threading.RLock:
         """One for each process, since a forked child may inherit a lock that is held."""
-        return self._locks.setdefault(os.getpid(), threading.RLock())
+        return self._locks.setdefault((os.getpid(), part), threading.RLock())
 
     @staticmethod
     def start_batch() -> Batch:
@@ -129,6 +148,7 @@ class Batch:
         self._parallel: deque[Callable[[], None]] = deque()
         self._lock = threading.Lock()  # guards the two counts
         self._threads = 0
+        self._most_threads = CONCURRENCY
         self._unfinished = 0
         self._news = threading.Event()
         self._failures: list[BaseException] = []
@@ -160,6 +180,7 @@ class Batch:
             return
         with self._lock:
             self._unfinished += 1
+            self._most_threads = min(self._most_threads, transport.concurrency)
             self._parallel.append(job)
 
     def _step(self) -> None:
@@ -169,7 +190,7 @@ class Batch:
             if self._unfinished == 1 and not self._threads:  # not worth a thread
                 self._unfinished = 0
                 self._serial.append(self._parallel.popleft())
-            lacking = min(len(self._parallel), CONCURRENCY - self._threads)
+            lacking = min(len(self._parallel), max(self._most_threads - self._threads, 0))
             self._threads += lacking
         for _ in range(lacking):
             # Thread.start would wait for each to run, which on a busy machine takes a round trip.

@@ -11,9 +11,21 @@ from .._errors import ExternalDataError, printable
 # Patterns are compiled on first use, so that a program with no URLs does not wait for them.
 # fsspec chains file systems with "::", as in "simplecache::s3://bucket/key".
 _URL = r"(?i)(?:[a-z][a-z0-9+._-]*::)*[a-z][a-z0-9+._-]*://"
-_PASSWORD = r"(?i)(?<=://)[^/?#\s]*:[^/?#\s]*@|(?:(?<=http://)|(?<=https://))[^/?#\s]*@"
-_QUERY = r"(?is)\?.*?(?=::[a-z][a-z0-9+._-]*://|$)"
-_QUERY_IN_PROSE = r"\?[^\s'\"]+"
+_LOGIN = r"(?i)(?<=://)[^/?#]*(?<!:):(?!:)[^/?#]*@|(?:(?<=http://)|(?<=https://))[^/?#]*@"
+# A login with a "/", "?" or "#" that was not encoded. What comes before that character cannot be a
+# server, or else is a bare word while what follows the "@" looks like a server.
+_ODD_LOGIN = (
+    r"(?is)(?<=://)[^/?#:\[]*:(?!:|\d+(?:[/?#]|$)).*@(?=[\w.:\[\]-]*(?:[/?#]|$))|"
+    r"(?:(?<=http://)|(?<=https://)|(?<=ftp://))(?!localhost)[^/?#.\[]*[/?#].*@"
+    r"(?=(?:[\w-]+[.:][\w.:-]+|localhost)/)"
+)
+QUERY = r"(?is)\?.*?(?=::[a-z][a-z0-9+._-]*://|$)"
+_SECRET_IN_PROSE = r"\?\S+|(?<![^\s'\"])[^\s'\"?]*@"
+# A repository on Hugging Face's hub and its revision, by hf:// or as the hub serves it.
+_HUB_REVISION = (
+    r"(hf://(?!buckets/)(?:(?:datasets|spaces|models)/)?[^/@]+/[^/@]+)"
+    r"(?:@(?:refs/(?:pr|convert)/)?[^/]+)?(?=/)|(https?://[^?#]*?/resolve/)[^/?#]+(?=/)"
+)
 _SCHEME_FIRST = r"(?i)[a-z][a-z0-9+.-]+:/"  # a URL, with its slashes merged
 # What some server or file system would take for a way up, or for more than a path.
 _MISLEADING = r"(?i)[\\\x00-\x1f]|%(?:2e|2f|5c)|(?:^|/)\.\.(?:[/;]|$)|^/"
@@ -28,18 +40,40 @@ def is_http(url: str) -> bool:
     return url.lower().startswith(("http://", "https://"))
 
 
+def without_login(url: str) -> str:
+    return re.sub(_LOGIN, "", url)
+
+
+def has_odd_password(url: str) -> bool:
+    return re.search(_ODD_LOGIN, without_login(url)) is not None
+
+
 def without_secrets(url: str) -> str:
     """The URL without its password and its query, which may be a signature."""
-    return re.sub(_PASSWORD, "", re.sub(_QUERY, "", url))
+    return re.sub(QUERY, "", re.sub(_ODD_LOGIN, "", without_login(url)))
 
 
 def prose_without_secrets(text: str) -> str:
-    """The same for a library's message, which may quote URLs."""
-    return re.sub(_PASSWORD, "", re.sub(_QUERY_IN_PROSE, "", text))
+    """The same for a library's message, which may quote URLs or parts of them."""
+    return re.sub(_SECRET_IN_PROSE, "", text)
 
 
 def describe_failure(error: BaseException) -> str:
     return printable(prose_without_secrets(str(error))) or type(error).__name__
+
+
+def hub_branch(url: str) -> str | None:
+    """The part of a hub's URL that names a repository and a revision that may move."""
+    found = re.search(_HUB_REVISION, url)
+    return found[0] if found and not re.search(r"[@/][0-9a-f]{40}$", found[0]) else None
+
+
+def at_commit(url: str, commit: str | None) -> str:
+    if not (commit and re.fullmatch(r"[0-9a-f]+", commit)):
+        return url
+    return re.sub(
+        _HUB_REVISION, lambda at: f"{at[1]}@{commit}" if at[1] else at[2] + commit, url, count=1
+    )
 
 
 def url_beside(url: str, name: str) -> str:

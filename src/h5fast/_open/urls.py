@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
+import errno
 import importlib
+import re
 import sys
-from collections.abc import Mapping
+import weakref
+from collections.abc import Iterable, Mapping
 from importlib.util import find_spec
 from typing import Any
 
 from .._errors import LimitError, UnsupportedError, printable
 from .._native import _engine
-from .stores import S3Transport, StoreTransport, explained, speaks
-from .transport import CONCURRENCY, Transport
-from .url_text import is_http, url_beside, without_secrets
+from .options import make_settings, storage_options_for
+from .transport import CONCURRENCY, Settings, Transport
+from .url_text import (
+    at_commit,
+    has_odd_password,
+    hub_branch,
+    is_http,
+    is_url,
+    url_beside,
+    without_secrets,
+)
 
 _PACKAGES = {
     **dict.fromkeys(("s3", "s3a"), "s3fs"),
@@ -20,24 +31,40 @@ _PACKAGES = {
     **dict.fromkeys(("az", "abfs", "abfss"), "adlfs"),
     "hf": "huggingface_hub",
 }
+#: fsspec's caches, and whether each keeps blocks rather than whole files.
+_CACHES = {"simplecache": False, "filecache": False, "blockcache": True, "cached": True}
+_ARCHIVES = ("zip", "tar", "libarchive")
+_LEFT_OUT = (
+    "the pickle that named this file left out its credentials; give this process its own (in "
+    "~/.netrc, or where the store looks), or open the file with pickle_credentials=True"
+)
 
 
-def connect(
-    url: str,
-    storage_options: Mapping[str, Any] | None = None,
-    max_bytes: int | None = None,
-    detect_changes: bool = True,
-) -> Transport:
+def connect(url: str, storage_options: Mapping[str, Any] | None, settings: Settings) -> Transport:
     """Learn the object's size and version. A missing one is FileNotFoundError."""
-    options = dict(storage_options or {})
-    name = without_secrets(url)
-    if is_http(url):
-        transport = _over_http(url, options, name, max_bytes, detect_changes)
-    else:
-        transport = _in_store(url, options, name, max_bytes, detect_changes)
+    # Late, to keep importing h5fast quick, but before multiprocessing can pickle the file.
+    from .credentials import BareURL
+    from .discretion import discreetly
+
+    def explain(error: Exception) -> Exception:
+        if has_odd_password(url):
+            return ValueError(f"{printable(name)}: percent-encode any /, ? or # in the password")
+        if isinstance(url, BareURL) and isinstance(error, OSError) and error.errno:
+            return OSError(error.errno, f"{error.strerror}. Note that {_LEFT_OUT}", name)
+        return error
+
+    options, name = dict(storage_options or {}), without_secrets(url)
+    if isinstance(url, BareURL) and not url.is_usable:
+        raise PermissionError(errno.EACCES, _LEFT_OUT, name)
+    with discreetly(explain):
+        if is_http(url):
+            transport = _over_http(url, options, name, settings)
+        else:
+            transport = _in_store(url, options, name, settings)
     transport.url, transport.storage_options = url, options
+    this = weakref.proxy(transport)  # a cycle would keep its memory and descriptors for longer
     transport.open_beside = lambda path: connect(
-        url_beside(url, path), options, max_bytes, detect_changes
+        url_beside(at_commit(url, this.commit), path), options, settings
     )
     return transport
 
@@ -46,21 +73,31 @@ def read_url(
     url: str, storage_options: Mapping[str, Any] | None = None, max_bytes: int | None = None
 ) -> bytes:
     """All of a small object, such as a JSON index."""
-    transport = connect(url, storage_options, max_bytes)
-    if transport.size > (limit := _limit(max_bytes)):
+    settings = make_settings(url, max_bytes=max_bytes)
+    transport = connect(url, storage_options, settings)
+    if transport.size > (limit := byte_limit(settings)):
         raise LimitError(
             f"{printable(transport.name)}: it has {transport.size} bytes and the limit is {limit}"
         )
-    start = len(transport.head)
-    rest = list(transport.pieces(start, transport.size)) if start < transport.size else []
-    if transport.needs_verifying:
-        transport.verify()
-    return b"".join([transport.head, *rest])
+    return transport.read_all()
 
 
-def transport_of_fsspec_file(
-    stream: Any, max_bytes: int | None, detect_changes: bool
-) -> Transport | None:
+def at_one_commit(sources: Iterable[Any], options: dict[str, Any]) -> list[Any]:
+    """The same sources, but those on one branch of a hub's repository name its present commit."""
+    commits: dict[str, str | None] = {}
+
+    def pinned(url: str) -> str:
+        if not (branch := hub_branch(url)):
+            return url
+        if branch not in commits:
+            settings = make_settings(url, **options)
+            commits[branch] = connect(url, storage_options_for(url, options), settings).commit
+        return at_commit(url, commits[branch])
+
+    return [pinned(source) if is_url(source) else source for source in sources]
+
+
+def transport_of_fsspec_file(stream: Any, settings: Settings) -> Transport | None:
     """Reach its bytes through its file system, so that it may be closed. None for other objects."""
     spec = sys.modules.get("fsspec.spec")
     if not (
@@ -71,30 +108,15 @@ def transport_of_fsspec_file(
     ):
         return None
     fs, path = stream.fs, stream.path
-    if speaks(fs, "http"):
-        name = without_secrets(path)
-        # Anything more, such as an aiohttp session's own authentication, only fsspec can apply.
-        is_plain = (
-            is_http(path)
-            and fs.storage_options.keys() <= {"headers", "block_size", "cache_type", "encoded"}
-            and stream.kwargs.keys() <= {"headers"}
-        )
-        if is_plain and find_spec("urllib3"):
-            return _over_http(
-                path, stream.kwargs.get("headers", {}), name, max_bytes, detect_changes
-            )
-        if stream.kwargs != fs.kwargs:  # given to open(), so the file system lacks them
-            fs = type(fs)(*fs.storage_args, **fs.storage_options | stream.kwargs)
-        return StoreTransport(fs, path, name, detect_changes)
+    if _speaks(fs, "http") and stream.kwargs != fs.kwargs:  # given to open(), so `fs` lacks them
+        fs = type(fs)(*fs.storage_args, **fs.storage_options | stream.kwargs)
     name = without_secrets(fs.unstrip_protocol(path))
-    if speaks(fs, "s3"):
-        return S3Transport(fs, path, name, detect_changes, stream.version_id)
-    if speaks(fs, "hf"):
-        return _on_hub(fs, path, name, max_bytes, detect_changes)
+    if _speaks(fs, "s3"):
+        return _in_s3(fs, path, name, settings, stream.version_id)
     # The file system would give the latest version, whatever this file was opened at.
     if getattr(fs, "version_aware", False) or _names_an_old_generation(stream):
         return None
-    return StoreTransport(fs, path, name, detect_changes)
+    return _in_file_system(fs, path, name, settings)
 
 
 def _names_an_old_generation(stream: Any) -> bool:
@@ -102,8 +124,13 @@ def _names_an_old_generation(stream: Any) -> bool:
     return bool(generation) and generation != stream.fs.info(stream.path).get("generation")
 
 
-def _limit(max_bytes: int | None) -> int:
-    return max_bytes or int(_engine.default_max_bytes())
+def byte_limit(settings: Settings) -> int:
+    return int(settings["max_bytes"] or _engine.default_max_bytes())
+
+
+def _speaks(fs: Any, protocol: str) -> bool:
+    known = type(fs).protocol
+    return protocol in ((known,) if isinstance(known, str) else known)
 
 
 def _require(module: str, name: str, also: str = "") -> None:
@@ -115,41 +142,86 @@ def _require(module: str, name: str, also: str = "") -> None:
         ) from None
 
 
-def _over_http(
-    url: str, headers: Mapping[str, Any], name: str, max_bytes: int | None, detect_changes: bool
-) -> Transport:
+def _over_http(url: str, headers: Mapping[str, Any], name: str, settings: Settings) -> Transport:
     _require("urllib3", name)
     from .http import HTTPTransport
 
-    return HTTPTransport(url, headers, name, _limit(max_bytes), detect_changes)
+    return HTTPTransport(url, headers, name, byte_limit(settings), settings)
 
 
-def _on_hub(
-    fs: Any, path: str, name: str, max_bytes: int | None, detect_changes: bool
-) -> Transport:
-    """The hub's file system makes one request at a time, and is redirected anew for each."""
-    from huggingface_hub.utils import build_hf_headers
-
-    with explained(name):
-        url, headers = fs.url(path), build_hf_headers(token=fs.token)
-    return _over_http(url, headers, name, max_bytes, detect_changes)
-
-
-def _in_store(
-    url: str, options: dict[str, Any], name: str, max_bytes: int | None, detect_changes: bool
-) -> Transport:
-    package = _PACKAGES.get(url.partition("://")[0].rpartition("::")[2])
+def _in_store(url: str, options: dict[str, Any], name: str, settings: Settings) -> Transport:
+    protocol = re.split(r"::|://", url)[0]
+    package = _PACKAGES.get(protocol)
     for module in filter(None, ("fsspec", package)):
         _require(module, name, f" {package}" if package else "")
     from fsspec.core import url_to_fs
 
+    from .stores import explained
+
+    if protocol in _CACHES or protocol in _ARCHIVES:
+        return _in_chain(url, options, name, settings)
     with explained(name):
         fs, path = url_to_fs(url, **options)
-    if speaks(fs, "hf"):
-        return _on_hub(fs, path, name, max_bytes, detect_changes)
-    if not speaks(fs, "s3"):
-        return StoreTransport(fs, path, name, detect_changes)
+    return _in_file_system(fs, path, name, settings)
+
+
+def _in_chain(url: str, options: dict[str, Any], name: str, settings: Settings) -> Transport:
+    """Each link reads through our transport for the next, so that all see one version."""
+    from fsspec import get_filesystem_class
+
+    from .archives import MemberTransport
+    from .credentials import fingerprint
+    from .disk_cache import CachedTransport
+
+    link, _, rest = url.partition("::")
+    protocol, _, path = link.partition("://")
+    # As in fsspec, options are the first link's, unless they are under another link's protocol.
+    later = {each.partition("://")[0] for each in rest.split("::")} | {"file"}
+    below = {key: value for key, value in options.items() if key in later}
+    own = {key: value for key, value in options.items() if key not in later}
+    own |= own.pop(protocol, {})
+    below |= own.pop("target_options", None) or {}
+    rest, target = rest or str(own.pop("fo", path)), own.pop("target_protocol", None)
+    if target and not is_url(rest):
+        rest = f"{target}://{rest}"
+    source = _in_store(rest, below, name, settings)
+    if protocol in _ARCHIVES:
+        kind = get_filesystem_class(protocol)
+        return MemberTransport(source, kind, own, kind._strip_protocol(link), name, settings)
+    place = fingerprint(at_commit(rest, "0"), below)
+    storage = own.get("cache_storage", "TMP")
+    return CachedTransport(source, place, storage, _CACHES[protocol], settings)
+
+
+def _in_file_system(fs: Any, path: str, name: str, settings: Settings) -> Transport:
+    from .stores import LocalTransport, StoreTransport, explained
+
+    if _speaks(fs, "dir"):  # which cannot be told to forget its listings
+        return _in_file_system(fs.fs, fs._join(path), name, settings)
+    if _speaks(fs, "s3"):
+        return _in_s3(fs, path, name, settings)
+    if _speaks(fs, "hf"):
+        # The hub's file system makes one request at a time, and is redirected anew for each.
+        from huggingface_hub.utils import build_hf_headers
+
+        with explained(name):
+            url, headers = fs.url(path), build_hf_headers(token=fs.token)
+        return _over_http(url, headers, name, settings)
+    # Anything more, such as an aiohttp session's own authentication, only fsspec can apply.
+    is_plain = fs.storage_options.keys() <= {"headers", "block_size", "cache_type", "encoded"}
+    if _speaks(fs, "http") and is_http(path) and is_plain and find_spec("urllib3"):
+        return _over_http(path, fs.kwargs.get("headers", {}), name, settings)
+    return (LocalTransport if _speaks(fs, "file") else StoreTransport)(fs, path, name, settings)
+
+
+def _in_s3(
+    fs: Any, path: str, name: str, settings: Settings, version_id: str | None = None
+) -> Transport:
+    from .stores import S3Transport
+
     # botocore allows 10 connections, for all the files of one file system together.
-    config = {"max_pool_connections": 8 * CONCURRENCY} | fs.config_kwargs
-    fs = type(fs)(*fs.storage_args, **fs.storage_options | {"config_kwargs": config})
-    return S3Transport(fs, path, name, detect_changes)
+    ours = {"config_kwargs": {"max_pool_connections": 8 * CONCURRENCY} | fs.config_kwargs}
+    if hasattr(fs, "local_expiry_check"):  # an older s3fs lacks it
+        ours |= {"local_expiry_check": True}
+    fs = type(fs)(*fs.storage_args, **fs.storage_options | ours)
+    return S3Transport(fs, path, name, settings, version_id)

@@ -14,6 +14,7 @@ from .._native._engine import FileHandle, Node, wrap
 from .._open.opening import opened
 from .._open.options import label_of, make_settings
 from .._open.shards import locate_shard, read_index
+from .._open.urls import at_one_commit
 from ._objects import index_of, walk
 
 _SHARD_NAME = re.compile(r"(.*_)([0-9]{5})(\.weights\.h5)")
@@ -119,6 +120,7 @@ class Variables:
 def read_shards(path: str, options: dict[str, Any], stack: ExitStack) -> Variables:
     """The union of the shards of a `.weights.json` index, left open on `stack`."""
     external = make_settings(path, **options)["external"]
+    (path,) = at_one_commit([path], options)
     weight_map, total_size = _read_index(path, options)
     shard_lists = [[v] if isinstance(v, str) else v for v in weight_map.values()]
     names = sorted({name for shards in shard_lists for name in shards})
