@@ -40,7 +40,11 @@ static const char *find_damage(const h5fast_object *dataset) {
     return NULL;
   }
   int64_t bytes = h5fast_size_of_shape(dataset->rank, dataset->shape, (int64_t)dataset->type.size);
-  if (bytes != dataset->stored_bytes) {
+  /* A writer may leave room to spare, but an exact fit for the greatest shape means that this
+   * shape, which cannot change, is damaged. */
+  int64_t most =
+      h5fast_size_of_shape(dataset->rank, dataset->max_shape, (int64_t)dataset->type.size);
+  if (bytes > dataset->stored_bytes || (bytes < most && most == dataset->stored_bytes)) {
     return "its shape and type disagree with the size of its data";
   }
   return is_contiguous && h5fast_size_add(dataset->offset, bytes) > dataset->file->source->size

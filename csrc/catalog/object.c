@@ -25,10 +25,26 @@ static h5fast_status describe(h5fast_object *object, h5fast_error *error) {
   return h5fast_hdf5_metadata.describe(object, error);
 }
 
-h5fast_status h5fast_object_at(h5fast_file *file, uint64_t address, const char *name,
-                               h5fast_object **found, h5fast_error *error) {
+/* A named type that cannot be read fails only those who ask for its type, and so stops no walk. Not
+ * inlined, so that `cause` is not on the stack once for each level of virtual datasets. */
+__attribute__((noinline)) static h5fast_status describe_sparing_types(h5fast_object *object,
+                                                                      h5fast_error *error) {
+  h5fast_error cause;
+  h5fast_status status = describe(object, &cause);
+  if (object->kind == H5FAST_DATATYPE &&
+      (status == H5FAST_E_FORMAT || status == H5FAST_E_UNSUPPORTED)) {
+    object->type = (h5fast_type){.type_class = H5FAST_CLASS_OPAQUE, .tag = ""};
+    object->type_error = (h5fast_error *)h5fast_arena_copy(&object->arena, &cause, sizeof cause);
+    return object->type_error ? H5FAST_OK : H5FAST_OBJECT_FAIL_MEMORY(error, object);
+  }
+  if (status && error) *error = cause;
+  return status;
+}
+
+/* An object that is yet to be described, or NULL for want of memory. */
+static h5fast_object *create(h5fast_file *file, uint64_t address, const char *name) {
   allocation *made = malloc(sizeof *made);
-  if (!made) return h5fast_fail_memory(error, file->name, name);
+  if (!made) return NULL;
   h5fast_object *object = &made->object;
   *object = (h5fast_object){.references = 1,
                             .file = file,
@@ -36,9 +52,24 @@ h5fast_status h5fast_object_at(h5fast_file *file, uint64_t address, const char *
                             .arena = H5FAST_ARENA_ON(made->first_block),
                             .rank = -1};
   h5fast_file_retain(file);
-  object->name = h5fast_arena_copy(&object->arena, name, strlen(name));
-  h5fast_status status =
-      object->name ? describe(object, error) : h5fast_fail_memory(error, file->name, name);
+  if ((object->name = h5fast_arena_copy(&object->arena, name, strlen(name)))) return object;
+  h5fast_object_release(object);
+  return NULL;
+}
+
+bool h5fast_is_dataset_at(h5fast_file *file, uint64_t address, const char *name) {
+  h5fast_object *object = create(file, address, name);
+  if (object) describe(object, NULL);
+  bool is_dataset = object && object->kind == H5FAST_DATASET;
+  h5fast_object_release(object);
+  return is_dataset;
+}
+
+h5fast_status h5fast_object_at(h5fast_file *file, uint64_t address, const char *name,
+                               h5fast_object **found, h5fast_error *error) {
+  h5fast_object *object = create(file, address, name);
+  if (!object) return h5fast_fail_memory(error, file->name, name);
+  h5fast_status status = describe_sparing_types(object, error);
   if (!status && object->kind == H5FAST_DATASET) status = h5fast_dataset_complete(object, error);
   if (status) {
     h5fast_object_release(object);

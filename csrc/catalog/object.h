@@ -10,6 +10,8 @@
 
 H5FAST_PRIVATE h5fast_status h5fast_object_at(h5fast_file *file, uint64_t address, const char *name,
                                               h5fast_object **object, h5fast_error *error);
+/* Whether that object is a dataset, even one that cannot be opened. */
+bool h5fast_is_dataset_at(h5fast_file *file, uint64_t address, const char *name);
 H5FAST_PRIVATE void h5fast_object_retain(h5fast_object *object);
 H5FAST_PRIVATE void h5fast_object_release(h5fast_object *object);
 

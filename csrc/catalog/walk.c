@@ -1,6 +1,7 @@
 /* The walk keeps a stack of its own, since a file may nest groups as deep as it likes. */
 #include "catalog/walk.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -88,6 +89,27 @@ static h5fast_status meet_group(h5fast_walk *walk, h5fast_walk_entry *entry, h5f
   return H5FAST_OK;
 }
 
+static h5fast_status meet_leaf(h5fast_walk *walk, h5fast_walk_entry *entry, uint64_t address,
+                               h5fast_error *error) {
+  entry->is_repeat = h5fast_address_set_find(&walk->seen, address);
+  return entry->is_repeat || h5fast_address_set_put(&walk->seen, address, walk)
+             ? H5FAST_OK
+             : H5FAST_OBJECT_FAIL_MEMORY(error, entry->object ? entry->object : entry->parent);
+}
+
+/* For a hard link to an object that cannot be opened. */
+static h5fast_status meet_unopened(h5fast_walk *walk, h5fast_walk_entry *entry,
+                                   h5fast_error *error) {
+  const h5fast_object *parent = entry->parent;
+  char *path;
+  if (asprintf(&path, "%s/%s", parent->name, entry->link.name) < 0)
+    return H5FAST_OBJECT_FAIL_MEMORY(error, parent);
+  entry->is_unopened_dataset = h5fast_is_dataset_at(parent->file, entry->link.address, path);
+  free(path);
+  return entry->is_unopened_dataset ? meet_leaf(walk, entry, entry->link.address, error)
+                                    : H5FAST_OK;
+}
+
 static h5fast_status meet_link(h5fast_walk *walk, h5fast_walk_entry *entry, h5fast_error *error) {
   if (walk->start) {
     entry->object = walk->start;
@@ -106,14 +128,15 @@ static h5fast_status meet_link(h5fast_walk *walk, h5fast_walk_entry *entry, h5fa
       entry->leaves_file = status == H5FAST_E_EXTERNAL;
       return H5FAST_OK;
     }
+    if (is_hard && (status == H5FAST_E_FORMAT || status == H5FAST_E_UNSUPPORTED)) {
+      H5FAST_TRY(meet_unopened(walk, entry, error));
+    }
     H5FAST_TRY(status);
   }
   uint64_t address = entry->object->address;
+  if (entry->object->kind != H5FAST_GROUP) return meet_leaf(walk, entry, address, error);
   entry->is_repeat = h5fast_address_set_find(&walk->seen, address);
-  if (entry->object->kind == H5FAST_GROUP) return meet_group(walk, entry, error);
-  return entry->is_repeat || h5fast_address_set_put(&walk->seen, address, walk)
-             ? H5FAST_OK
-             : H5FAST_OBJECT_FAIL_MEMORY(error, entry->object);
+  return meet_group(walk, entry, error);
 }
 
 static void leave(h5fast_walk *walk) {

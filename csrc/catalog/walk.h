@@ -23,6 +23,7 @@ typedef struct {
   const h5fast_object *parent;
   h5fast_object *object;     /* NULL if the link was not followed, or leads nowhere */
   const h5fast_error *error; /* why the object could not be opened or listed, or NULL */
+  bool is_unopened_dataset;  /* so `error` hides nothing below it */
   bool is_repeat;            /* an earlier entry had this object */
   bool leaves_file;          /* the link, or one behind it, is external */
   /* For a group. */

@@ -82,6 +82,8 @@ static h5fast_status stage_by_libhdf5(h5fast_source_queue *queue, const h5fast_r
                       .points = rank ? points : NULL,
                       .point_count = items,
                       .arena = queue->part ? queue->part->arena : NULL};
+  /* libhdf5 leaves alone the fields that the source lacks, and the gaps between fields. */
+  memset(out, 0, (size_t)items * type->memory_size);
   h5fast_part_reader read = queue->options.read_part;
   H5FAST_TRY((read ? read : h5fast_dataset_read_part)(source, &part, out, queue->error));
   for (int64_t item = 1; rank == 0 && item < items; item++) /* a scalar, taken many times */

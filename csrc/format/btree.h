@@ -116,6 +116,7 @@ typedef struct {
   /* NULL, or a check of a node's records that is made once: NULL, or what is wrong. */
   const char *(*verify)(const h5fast_records *records, const void *context);
   const void *context;
+  uint64_t owner; /* the address of the object that determines `context` */
 } h5fast_btree1;
 
 /* The level of a root, which only the node itself states. */

@@ -46,7 +46,7 @@ h5fast_status h5fast_btree1_load(h5fast_parser *reader, const h5fast_btree1 *tre
   node->level = level;
   node_layout layout = {tree, records, 8 + 2 * reader->offset_size};
   H5FAST_TRY(h5fast_reader_load_with(
-      reader, tree->verify ? &VERIFIED_NODE : &NODE, &layout, node->address,
+      reader, tree->verify ? &VERIFIED_NODE : &NODE, &layout, tree->owner, node->address,
       layout.prefix + records->count * records->size + tree->key_size, &records->bytes));
   h5fast_take_bytes(&records->bytes, layout.prefix - 4);
   return H5FAST_OK;

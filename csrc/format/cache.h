@@ -19,6 +19,7 @@
 typedef struct {
   uint64_t address, size;
   const void *kind; /* tells apart the things that are made from the same bytes */
+  uint64_t owner;   /* 0, or the address of a structure on which the entry depends too */
 } h5fast_entry_key;
 
 typedef struct {
@@ -73,7 +74,7 @@ static inline const h5fast_entry *h5fast_generation_find(h5fast_generation *gene
     h5fast_entry *entry =
         atomic_load_explicit(&table->slots[at & table->mask], memory_order_acquire);
     if (!entry || (entry->key.address == key.address && entry->key.size == key.size &&
-                   entry->key.kind == key.kind)) {
+                   entry->key.kind == key.kind && entry->key.owner == key.owner)) {
       return entry;
     }
   }

@@ -124,7 +124,7 @@ static h5fast_status open_index(h5fast_parser *reader, const h5fast_object *data
     case H5FAST_INDEX_BTREE1:
       in->key_at = OLD_KEY_PREFIX;
       in->old_tree = (h5fast_btree1){H5FAST_BTREE1_CHUNKS, OLD_KEY_PREFIX + key_size + COORDINATE,
-                                     verify_old_keys, dataset};
+                                     verify_old_keys, dataset, dataset->address};
       return H5FAST_OK;
     case H5FAST_INDEX_BTREE2:
       H5FAST_TRY(h5fast_btree2_open(

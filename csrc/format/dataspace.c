@@ -5,7 +5,8 @@
  *   1      flags
  *   5 | 1  padding in version 1; in version 2, whether it is scalar (0), simple (1) or null (2)
  *   L      each axis's length
- *   L      each axis's greatest length, if flagged */
+ *   L      each axis's greatest length, if flagged. As in libhdf5, only 8 bytes of ones mean
+ * unlimited */
 #include "format/object.h"
 
 enum { HAS_MAX_SHAPE = 1 };
@@ -31,7 +32,7 @@ h5fast_status h5fast_parse_dataspace(h5fast_parser *reader, h5fast_message *mess
   for (int axis = 0; axis < axes; axis++) lengths[axis] = (int64_t)h5fast_take_length(reader, body);
   for (int axis = 0; axis < axes; axis++) {
     uint64_t length = (uint64_t)lengths[axis];
-    uint64_t limit = has_max_shape ? h5fast_take_or_undefined(body, reader->length_size) : length;
+    uint64_t limit = has_max_shape ? h5fast_take_length(reader, body) : length;
     if (length > INT64_MAX || length > limit) {
       return h5fast_message_damaged(reader, message, "an axis has an impossible length");
     }

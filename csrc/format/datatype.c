@@ -151,6 +151,18 @@ static h5fast_status decode_text(decoder *in, uint32_t flags, h5fast_type *type)
   return is_known ? H5FAST_OK : damaged(in, "a string's padding or character set is unknown");
 }
 
+static h5fast_status decode_complex(decoder *in, uint32_t flags, h5fast_type *type) {
+  enum { PARTS_ARE_ALIKE = 1, FORM = 6 }; /* form 0 is rectangular */
+  if ((flags & (PARTS_ARE_ALIKE | FORM)) != PARTS_ARE_ALIKE) {
+    *in->problem = "complex numbers that are polar, exponential or of two types";
+    return H5FAST_E_UNSUPPORTED;
+  }
+  H5FAST_TRY(decode_part(in, &type->base));
+  return type->base->type_class == H5FAST_CLASS_FLOAT && type->size == 2 * type->base->size
+             ? H5FAST_OK
+             : damaged(in, "a complex number is not two floats");
+}
+
 static h5fast_status decode_properties(decoder *in, unsigned version, uint32_t flags,
                                        h5fast_type *type) {
   switch (type->type_class) {
@@ -186,10 +198,7 @@ static h5fast_status decode_properties(decoder *in, unsigned version, uint32_t f
     case H5FAST_CLASS_ARRAY:
       return decode_array(in, version, type);
     default:
-      H5FAST_TRY(decode_part(in, &type->base));
-      return type->base->type_class == H5FAST_CLASS_FLOAT && type->size == 2 * type->base->size
-                 ? H5FAST_OK
-                 : damaged(in, "a complex number is not two floats");
+      return decode_complex(in, flags, type);
   }
 }
 

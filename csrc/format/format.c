@@ -16,8 +16,10 @@ static h5fast_status describe(h5fast_object *object, h5fast_error *error) {
   if (status == H5FAST_OK) return status;
   /* Leave no half of a description for libhdf5 to complete. */
   const size_t described = offsetof(h5fast_object, kind);
+  const h5fast_kind kind = object->kind;
   memset((char *)object + described, 0, offsetof(h5fast_object, format) - described);
-  object->format = NULL;
+  object->kind = kind;
+  if (kind != H5FAST_DATATYPE) object->format = NULL; /* a named type still has its attributes */
   return status;
 }
 
@@ -81,6 +83,7 @@ static h5fast_status list_group(h5fast_parser *reader, const h5fast_format_objec
   h5fast_status status = group->is_old_group
                              ? h5fast_symbol_table_list(reader, group->symbols, links, &count)
                              : h5fast_named_walk(reader, &group->links, add_link, links);
+  if (!group->is_old_group && !group->links.tracks_order) h5fast_listing_forget_order(links);
   return status == H5FAST_FOUND ? H5FAST_OK : status;
 }
 

@@ -97,7 +97,8 @@ static h5fast_status load_block(h5fast_parser *reader, const h5fast_fractal_heap
   if (address == H5FAST_UNDEFINED) {
     return h5fast_damaged(reader, HEADER.name, heap->address, "an object's block is missing");
   }
-  H5FAST_TRY(h5fast_reader_load_with(reader, structure, &prefix, address, size, block));
+  H5FAST_TRY(
+      h5fast_reader_load_with(reader, structure, &prefix, heap->address, address, size, block));
   if (h5fast_take(block, 1) == 0 && h5fast_take_address(reader, block) == heap->address &&
       h5fast_take(block, heap->offset_size) == heap_offset && !block->failed) {
     return H5FAST_OK;

@@ -64,7 +64,13 @@ static h5fast_status number_slots(h5fast_parser *reader, h5fast_message *message
   int64_t *strides = h5fast_arena_take(&dataset->arena, dataset->rank, sizeof *strides), slots = 1;
   if (!(index->slot_strides = strides)) return h5fast_reader_fail_arena(reader, &dataset->arena);
   int unlimited_count = 0, unlimited_axis = 0;
+  const uint64_t all_ones = UINT64_MAX >> (64 - 8 * H5FAST_MIN(reader->length_size, 8));
   for (int axis = dataset->rank - 1; axis >= 0; axis--) {
+    /* In a file with narrow lengths, only the kind of index tells "unlimited" from a number. */
+    if (index->kind == H5FAST_INDEX_EXTENSIBLE_ARRAY &&
+        (uint64_t)dataset->max_shape[axis] == all_ones) {
+      dataset->max_shape[axis] = H5FAST_UNLIMITED;
+    }
     int64_t limit = dataset->max_shape[axis], length = dataset->chunk_shape[axis];
     if (limit == H5FAST_UNLIMITED) {
       unlimited_count++;

@@ -84,7 +84,6 @@ static h5fast_status parse_dataset(h5fast_parser *reader, messages *found, h5fas
   h5fast_message *pipeline = message_of(found, H5FAST_MESSAGE_PIPELINE);
   h5fast_message *raw_files = message_of(found, H5FAST_MESSAGE_RAW_FILES);
   h5fast_message *fill = message_of(found, H5FAST_MESSAGE_FILL);
-  dataset->kind = H5FAST_DATASET;
   if (!layout) return h5fast_damaged(reader, "object header", dataset->address, "it has no layout");
   H5FAST_TRY(h5fast_parse_dataspace(reader, message_of(found, H5FAST_MESSAGE_DATASPACE),
                                     &dataset->arena, &dataset->rank, &dataset->shape,
@@ -135,13 +134,14 @@ h5fast_status h5fast_parse_object(h5fast_parser *reader, h5fast_object *object) 
     return h5fast_damaged(reader, "object header", object->address,
                           "it describes no group, dataset or type");
   }
-  H5FAST_TRY(h5fast_parse_type(reader, type, &object->arena, &object->type));
-  object->kind = H5FAST_DATATYPE;
-  if (message_of(&found, H5FAST_MESSAGE_DATASPACE)) return parse_dataset(reader, &found, object);
-  if (!message_of(&found, H5FAST_MESSAGE_LAYOUT) && !message_of(&found, H5FAST_MESSAGE_FILL) &&
-      !message_of(&found, H5FAST_MESSAGE_OLD_FILL)) {
-    return H5FAST_OK;
+  bool is_dataset = message_of(&found, H5FAST_MESSAGE_DATASPACE);
+  if (!is_dataset &&
+      (message_of(&found, H5FAST_MESSAGE_LAYOUT) || message_of(&found, H5FAST_MESSAGE_FILL) ||
+       message_of(&found, H5FAST_MESSAGE_OLD_FILL))) {
+    return h5fast_damaged(reader, "object header", object->address,
+                          "this dataset has lost its dataspace, which holds its shape");
   }
-  return h5fast_damaged(reader, "object header", object->address,
-                        "this dataset has lost its dataspace, which holds its shape");
+  object->kind = is_dataset ? H5FAST_DATASET : H5FAST_DATATYPE;
+  H5FAST_TRY(h5fast_parse_type(reader, type, &object->arena, &object->type));
+  return is_dataset ? parse_dataset(reader, &found, object) : H5FAST_OK;
 }

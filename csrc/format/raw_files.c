@@ -27,7 +27,7 @@ h5fast_status h5fast_parse_raw_files(h5fast_parser *reader, h5fast_message *mess
     H5FAST_TRY(h5fast_local_heap_copy(reader, &heap, h5fast_take_length(reader, &entries),
                                       &dataset->arena, &file->name));
     file->offset = h5fast_clamp(h5fast_take_length(reader, &entries));
-    file->size = h5fast_take_or_undefined(&entries, reader->length_size);
+    file->size = h5fast_take_length(reader, &entries);
   }
   dataset->storage = H5FAST_STORAGE_EXTERNAL;
   dataset->stored_bytes = dataset->rank < 0 ? 0

@@ -117,7 +117,7 @@ static inline h5fast_status check_range(const h5fast_parser *reader, const char 
 
 static h5fast_entry_key page_key(const h5fast_parser *reader, uint64_t address) {
   address -= address % PAGE;
-  return (h5fast_entry_key){address, H5FAST_MIN(PAGE, reader->size - address), NULL};
+  return (h5fast_entry_key){address, H5FAST_MIN(PAGE, reader->size - address), NULL, 0};
 }
 
 static h5fast_entry *new_entry(h5fast_entry_key key, size_t own_size) {
@@ -223,7 +223,7 @@ __attribute__((noinline)) static h5fast_status read_page(h5fast_parser *reader,
   /* Batched reads have their own way of looking ahead. */
   uint64_t size =
       reader->file->format->batch_reads ? key.size : choose_read_size(reader, key.address);
-  H5FAST_TRY(read_entry(reader, structure, (h5fast_entry_key){key.address, size, NULL}, bytes));
+  H5FAST_TRY(read_entry(reader, structure, (h5fast_entry_key){key.address, size, NULL, 0}, bytes));
   for (uint64_t at = 0; size > PAGE && at < size; at += PAGE) {
     h5fast_entry *page = new_entry(page_key(reader, key.address + at), 0);
     if (!page) return h5fast_reader_fail_memory(reader);
@@ -267,7 +267,7 @@ __attribute__((always_inline)) static inline h5fast_status get_bytes(h5fast_pars
     return H5FAST_OK;
   }
   if (address % PAGE + size > PAGE) {
-    return get_span(reader, structure, (h5fast_entry_key){address, size, NULL}, bytes);
+    return get_span(reader, structure, (h5fast_entry_key){address, size, NULL, 0}, bytes);
   }
   h5fast_entry_key key = page_key(reader, address);
   const h5fast_entry *entry = h5fast_generation_find(reader->pin.generation, key);
@@ -296,9 +296,9 @@ static h5fast_status get_checked(h5fast_parser *reader, const h5fast_structure *
 }
 
 h5fast_status h5fast_reader_load_with(h5fast_parser *reader, const h5fast_structure *structure,
-                                      const void *context, uint64_t address, uint64_t size,
-                                      h5fast_cursor *cursor) {
-  h5fast_entry_key key = {address, size, structure};
+                                      const void *context, uint64_t owner, uint64_t address,
+                                      uint64_t size, h5fast_cursor *cursor) {
+  h5fast_entry_key key = {address, size, structure, owner};
   const h5fast_entry *verdict =
       structure->verify ? h5fast_generation_find(reader->pin.generation, key) : NULL;
   const uint8_t *bytes = verdict ? verdict->bytes : NULL;

@@ -92,15 +92,17 @@ h5fast_status h5fast_reader_spend(h5fast_parser *reader, const char *structure, 
 
 /* ---- Reading ---- */
 
-/* Gives a cursor on a structure, just past its signature. `context` is for its `verify`. */
+/* Gives a cursor on a structure, just past its signature. `context` is for its `verify`, whose
+ * verdict is remembered for each `owner`: the address of the structure that determines `context`.
+ */
 h5fast_status h5fast_reader_load_with(h5fast_parser *reader, const h5fast_structure *structure,
-                                      const void *context, uint64_t address, uint64_t size,
-                                      h5fast_cursor *cursor);
+                                      const void *context, uint64_t owner, uint64_t address,
+                                      uint64_t size, h5fast_cursor *cursor);
 
 static inline h5fast_status h5fast_reader_load(h5fast_parser *reader,
                                                const h5fast_structure *structure, uint64_t address,
                                                uint64_t size, h5fast_cursor *cursor) {
-  return h5fast_reader_load_with(reader, structure, NULL, address, size, cursor);
+  return h5fast_reader_load_with(reader, structure, NULL, 0, address, size, cursor);
 }
 
 /* For learning a structure's size: its first `most` bytes, or up to the file's end, unchecked. */

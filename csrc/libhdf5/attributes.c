@@ -28,6 +28,7 @@ h5fast_status h5fast_hdf5_read_attribute(h5fast_object *object, const h5fast_att
   if (type < 0 || H5Sget_simple_extent_npoints(space) != count || H5Aread(id, type, out) < 0) {
     return h5fast_fail_in(object, "read an attribute", error);
   }
+  h5fast_widen_references(object->file, &attribute->type, out, count);
   return h5fast_adopt_values(&attribute->type, out, count, arena)
              ? H5FAST_OK
              : H5FAST_OBJECT_FAIL_ARENA(error, object, arena);
@@ -59,7 +60,7 @@ h5fast_status h5fast_hdf5_list_attributes(h5fast_object *object, h5fast_listing 
                       : H5Aiterate2(id, H5_INDEX_NAME, H5_ITER_NATIVE, NULL, collect, names);
   if (result < 0) return h5fast_fail_in(object, "list its attributes", error);
   if (result > 0) return H5FAST_OBJECT_FAIL_ARENA(error, object, &names->arena);
-  for (size_t i = 0; i < names->count && !is_tracked; i++) names->links[i].order = 0;
+  if (!is_tracked) h5fast_listing_forget_order(names);
   return H5FAST_OK;
 }
 

@@ -6,7 +6,7 @@
 h5fast_status h5fast_hdf5_size_chunk(h5fast_object *dataset, const int64_t *origin, int64_t *size,
                                      h5fast_error *error) {
   H5FAST_ENTER(dataset, id, error);
-  hsize_t bytes;
+  hsize_t bytes = 0; /* left alone if nothing was ever written */
   bool is_written = H5Dget_chunk_storage_size(id, (const hsize_t *)origin, &bytes) >= 0;
   *size = is_written ? (int64_t)H5FAST_MIN(bytes, (hsize_t)INT64_MAX) : 0;
   return h5fast_check_hidden_failure(dataset, error);

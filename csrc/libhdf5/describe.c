@@ -88,6 +88,7 @@ static h5fast_status read_fill(h5fast_object *dataset, hid_t creation, h5fast_ar
   if (type < 0 || H5Pget_fill_value(creation, type, out) < 0) {
     return h5fast_fail_in(dataset, "read its fill value", error);
   }
+  h5fast_widen_references(dataset->file, &dataset->type, out, 1);
   return h5fast_adopt_values(&dataset->type, out, 1, arena)
              ? H5FAST_OK
              : H5FAST_OBJECT_FAIL_ARENA(error, dataset, arena);

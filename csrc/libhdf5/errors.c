@@ -7,7 +7,7 @@
 #include "libhdf5/internal.h"
 
 typedef struct {
-  bool lacks_memory, lacks_filter, lacks_version;
+  bool lacks_memory, lacks_filter, lacks_version, lacks_feature, lacks_conversion;
   char cause[200];
 } report;
 
@@ -20,6 +20,8 @@ static herr_t read_frame(unsigned index, const H5E_error2_t *frame, void *data) 
     found->lacks_filter = true;
     snprintf(found->cause, sizeof found->cause, "%s", text);
   }
+  if (index == 0 && strstr(text, "currently")) found->lacks_feature = strstr(text, "supported");
+  if (strstr(text, "unable to convert between src and dest")) found->lacks_conversion = true;
   /* These are the messages to which HDF5 2 added versions; any other bad version is damage. */
   if (!H5_VERSION_GE(2, 0, 0) && strstr(text, "bad version number") &&
       (strstr(text, "layout message") || strstr(text, "datatype message"))) {
@@ -55,6 +57,16 @@ h5fast_status h5fast_hdf5_fail(h5fast_error *error, const char *file, const char
     return h5fast_fail(error, H5FAST_E_UNSUPPORTED, file, object,
                        "cannot %s: %s; put the filter's plugin in a folder on HDF5_PLUGIN_PATH",
                        doing, found.cause);
+  }
+  if (found.lacks_conversion) {
+    return h5fast_fail(error, H5FAST_E_UNSUPPORTED, file, object,
+                       "cannot %s: its type does not convert to the one wanted; if it is a virtual "
+                       "dataset's source, read it directly",
+                       doing);
+  }
+  if (found.lacks_feature) {
+    return h5fast_fail(error, H5FAST_E_UNSUPPORTED, file, object,
+                       "cannot %s: %s; write it in another way", doing, found.cause);
   }
   if (found.lacks_version) {
     return h5fast_fail(error, H5FAST_E_UNSUPPORTED, file, object,

@@ -36,6 +36,7 @@ h5fast_status h5fast_fail_descriptors(h5fast_error *error, const char *file, con
 
 struct h5fast_hdf5_file {
   hid_t id;
+  size_t address_bytes; /* 0 until a reference is read */
   bool must_reopen;     /* libhdf5 may have cached a part of an object header as if it were all */
   void *declared_types; /* see field_order.c */
 };
@@ -56,12 +57,20 @@ h5fast_status h5fast_describe_type(const h5fast_object *owner, const char *attri
                                    h5fast_arena *arena, h5fast_type *type, h5fast_error *error);
 /* A new identifier for the type's memory form, or an invalid one. */
 hid_t h5fast_memory_type(const h5fast_type *type);
+/* Completes items that libhdf5 has read: it does not convert references with narrow addresses. */
+void h5fast_widen_references(const h5fast_file *file, const h5fast_type *type, void *items,
+                             int64_t count);
 /* Moves the values that libhdf5 has allocated for these items into the arena. */
 bool h5fast_adopt_values(const h5fast_type *type, void *items, int64_t count, h5fast_arena *arena);
 
 /* Takes over `type`, and returns one whose fields are in the order that the file declares. */
 int64_t h5fast_type_as_declared(const h5fast_object *owner, const char *attribute, int64_t type);
 void h5fast_declared_types_free(h5fast_file *file);
+
+/* ---- links.c ---- */
+
+/* H5FAST_DATASET, H5FAST_DATATYPE or else 0, for an object that could not be described. */
+h5fast_kind h5fast_hdf5_kind_of_unopened(const h5fast_object *object);
 
 /* ---- spaces.c ---- */
 

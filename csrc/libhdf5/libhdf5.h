@@ -70,6 +70,8 @@ h5fast_status h5fast_hdf5_raw_file_prefix(h5fast_object *dataset, h5fast_arena *
 typedef struct {
   h5fast_object *object;
   const h5fast_part *part;
+  void *out;
+  int64_t items; /* in `out` */
   int64_t dataset, memory_type, memory_space, file_space, options;
   bool is_whole; /* so H5LTread_dataset will do */
 } h5fast_transfer;

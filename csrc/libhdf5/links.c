@@ -49,11 +49,13 @@ typedef struct {
   h5fast_listing *listing;
   h5fast_status status;
   h5fast_error *error;
+  bool has_orders;
 } collector;
 
 static herr_t collect(hid_t id, const char *name, const h5fast_link_info *info, void *data) {
   collector *into = data;
   h5fast_listing *listing = into->listing;
+  into->has_orders |= info->corder_valid;
   h5fast_link *link = h5fast_listing_add(listing);
   into->status = link ? copy_link(into->group, id, name, info, &listing->arena, link, into->error)
                       : H5FAST_OBJECT_FAIL_MEMORY(into->error, into->group);
@@ -63,10 +65,18 @@ static herr_t collect(hid_t id, const char *name, const h5fast_link_info *info, 
 h5fast_status h5fast_hdf5_list_links(h5fast_object *group, h5fast_listing *links,
                                      h5fast_error *error) {
   H5FAST_ENTER(group, id, error);
-  collector into = {group, links, H5FAST_OK, error};
-  return H5FAST_ITERATE_LINKS(id, H5_INDEX_NAME, H5_ITER_NATIVE, NULL, collect, &into) < 0
-             ? h5fast_fail_in(group, "read its links", error)
-             : into.status;
+  collector into = {.group = group, .listing = links, .error = error};
+  if (H5FAST_ITERATE_LINKS(id, H5_INDEX_NAME, H5_ITER_NATIVE, NULL, collect, &into) < 0) {
+    return h5fast_fail_in(group, "read its links", error);
+  }
+  if (into.status || !into.has_orders) return into.status;
+  H5FAST_OWNED creation = H5Gget_create_plist(id);
+  unsigned order = 0;
+  if (creation < 0 || H5Pget_link_creation_order(creation, &order) < 0) {
+    return h5fast_fail_in(group, "read its links", error);
+  }
+  if (!(order & H5P_CRT_ORDER_TRACKED)) h5fast_listing_forget_order(links);
+  return H5FAST_OK;
 }
 
 h5fast_status h5fast_hdf5_count_links(h5fast_object *group, int64_t *count, h5fast_error *error) {
@@ -109,4 +119,16 @@ bool h5fast_hdf5_find_path(h5fast_file *file, h5fast_object *group, const char *
   }
   *address = h5fast_link_address(from, &last);
   return true;
+}
+
+/* libhdf5 cannot open an object whose type it does not know, but lists its header's messages. */
+h5fast_kind h5fast_hdf5_kind_of_unopened(const h5fast_object *object) {
+  enum { DATASPACE = 1 << 1, DATATYPE = 1 << 3, FILL_VALUES = 3 << 4, LAYOUT = 1 << 8 };
+  H5FAST_HOLD_LOCK();
+  if (h5fast_hdf5_ensure_open(object, NULL)) return 0;
+  uint64_t present = h5fast_header_messages_at(object->file->hdf5->id, object->name, within_file());
+  if (h5fast_check_hidden_failure(object, NULL) || !(present & DATATYPE)) return 0;
+  return present & DATASPACE                ? H5FAST_DATASET
+         : present & (FILL_VALUES | LAYOUT) ? 0
+                                            : H5FAST_DATATYPE;
 }

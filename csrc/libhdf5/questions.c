@@ -8,8 +8,17 @@
                        (before, h5fast_hdf5_##question(object, ##__VA_ARGS__, error)))
 #define NOTHING (void)0
 
+static h5fast_status try_describing(h5fast_object *object, h5fast_error *error) {
+  object->kind = 0;
+  h5fast_status status = h5fast_hdf5_describe(object, error);
+  if (status == H5FAST_E_FORMAT || status == H5FAST_E_UNSUPPORTED) {
+    object->kind = h5fast_hdf5_kind_of_unopened(object);
+  }
+  return status;
+}
+
 static h5fast_status describe(h5fast_object *object, h5fast_error *error) {
-  return ASK(describe, object->kind = 0, object);
+  return H5FAST_UNTIL_FETCHED(object->file, error, try_describing(object, error));
 }
 
 static h5fast_status find_link(h5fast_object *group, const char *name, h5fast_arena *arena,

@@ -76,14 +76,15 @@ h5fast_status h5fast_transfer_begin(h5fast_object *dataset, const h5fast_part *p
   *transfer = (h5fast_transfer){
       .object = dataset,
       .part = part,
+      .out = out,
+      .items =
+          part->points ? part->point_count : h5fast_size_of_shape(dataset->rank, buffer_shape, 1),
       .is_whole = !part->points && !part->type->has_pointers &&
                   (!shape_bytes || (memcmp(part->count, dataset->shape, shape_bytes) == 0 &&
                                     memcmp(part->count, buffer_shape, shape_bytes) == 0))};
   /* libhdf5 leaves padding alone, and items that have neither data nor a fill value. */
   if (dataset->storage != H5FAST_STORAGE_CONTIGUOUS || !part->type->as_stored) {
-    int64_t items =
-        part->points ? part->point_count : h5fast_size_of_shape(dataset->rank, buffer_shape, 1);
-    memset(out, 0, (size_t)items * part->type->memory_size);
+    memset(out, 0, (size_t)transfer->items * part->type->memory_size);
   }
   h5fast_lock();
   h5fast_share_lock();
@@ -99,7 +100,10 @@ int h5fast_transfer_run(const h5fast_transfer *transfer, void *out) {
 h5fast_status h5fast_transfer_end(h5fast_transfer *transfer, int result, h5fast_error *error) {
   const h5fast_object *dataset = transfer->object;
   const h5fast_arena *arena = transfer->part->arena;
-  if (result >= 0) return release(transfer, h5fast_check_hidden_failure(dataset, error));
+  if (result >= 0) {
+    h5fast_widen_references(dataset->file, transfer->part->type, transfer->out, transfer->items);
+    return release(transfer, h5fast_check_hidden_failure(dataset, error));
+  }
   if (arena && arena->limit && arena->used > arena->limit) {
     return release(transfer, H5FAST_OBJECT_FAIL_ARENA(error, dataset, arena));
   }

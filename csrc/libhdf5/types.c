@@ -143,3 +143,55 @@ bool h5fast_adopt_values(const h5fast_type *type, void *items, int64_t count, h5
   }
   return fits;
 }
+
+static bool has_references(const h5fast_type *type) {
+  if (!type->has_pointers) return false;
+  for (int i = 0; i < type->member_count; i++) {
+    if (has_references(type->members[i].type)) return true;
+  }
+  return type->base ? has_references(type->base) : type->type_class == H5FAST_CLASS_REFERENCE;
+}
+
+/* A run of references arrives as it is stored. From 1.12, libhdf5 takes that to be without gaps. */
+static void spread_references(const h5fast_type *type, char *items, size_t count,
+                              size_t address_bytes) {
+  size_t unused = sizeof(haddr_t) - address_bytes, used = type->memory_size - unused;
+  size_t step = H5_VERSION_GE(1, 12, 0) ? used : H5FAST_MIN(type->size, type->memory_size);
+  while (count--) {
+    char *item = memmove(items + count * type->memory_size, items + count * step, used);
+    memset(item + used, 0, unused);
+  }
+}
+
+static void widen_references(const h5fast_type *type, char *item, int64_t count,
+                             size_t address_bytes) {
+  if (type->type_class == H5FAST_CLASS_REFERENCE) {
+    spread_references(type, item, (size_t)count, address_bytes);
+    return;
+  }
+  for (; type->has_pointers && count > 0; count--, item += type->memory_size) {
+    if (type->type_class == H5FAST_CLASS_VLEN) {
+      h5fast_sequence value;
+      memcpy(&value, item, sizeof value);
+      widen_references(type->base, value.items, (int64_t)value.length, address_bytes);
+    } else if (type->type_class == H5FAST_CLASS_ARRAY) {
+      widen_references(type->base, item, h5fast_size_of_shape(type->rank, type->shape, 1),
+                       address_bytes);
+    }
+    for (int i = 0; i < type->member_count; i++) {
+      const h5fast_member *member = &type->members[i];
+      widen_references(member->type, item + member->memory_offset, 1, address_bytes);
+    }
+  }
+}
+
+void h5fast_widen_references(const h5fast_file *file, const h5fast_type *type, void *items,
+                             int64_t count) {
+  if (!has_references(type)) return;
+  size_t *bytes = &file->hdf5->address_bytes;
+  if (!*bytes) {
+    H5FAST_OWNED creation = H5Fget_create_plist(file->hdf5->id);
+    if (creation < 0 || H5Pget_sizes(creation, bytes, NULL) < 0) return;
+  }
+  if (*bytes < sizeof(haddr_t)) widen_references(type, items, count, *bytes);
+}

@@ -41,6 +41,12 @@ static inline uint64_t h5fast_header_messages(hid_t id) {
   return H5Oget_native_info(id, &info, H5O_NATIVE_INFO_HDR) < 0 ? 0 : info.hdr.mesg.present;
 }
 
+static inline uint64_t h5fast_header_messages_at(hid_t from, const char *path, hid_t access) {
+  H5O_native_info_t info;
+  herr_t result = H5Oget_native_info_by_name(from, path, &info, H5O_NATIVE_INFO_HDR, access);
+  return result < 0 ? 0 : info.hdr.mesg.present;
+}
+
 #else
 
 typedef H5L_info_t h5fast_link_info;
@@ -69,6 +75,12 @@ static inline int64_t h5fast_attribute_count(hid_t id) {
 static inline uint64_t h5fast_header_messages(hid_t id) {
   H5O_info_t info;
   return H5Oget_info2(id, &info, H5O_INFO_HDR) < 0 ? 0 : info.hdr.mesg.present;
+}
+
+static inline uint64_t h5fast_header_messages_at(hid_t from, const char *path, hid_t access) {
+  H5O_info_t info;
+  return H5Oget_info_by_name2(from, path, &info, H5O_INFO_HDR, access) < 0 ? 0
+                                                                           : info.hdr.mesg.present;
 }
 
 #endif

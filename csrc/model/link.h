@@ -34,6 +34,11 @@ typedef struct {
 /* Appends a zeroed link. NULL for want of memory, or past the arena's limit. */
 h5fast_link *h5fast_listing_add(h5fast_listing *listing);
 
+/* For a group or object that tracks no order. A link keeps its own when it is moved to one. */
+static inline void h5fast_listing_forget_order(h5fast_listing *listing) {
+  for (size_t i = 0; i < listing->count; i++) listing->links[i].order = 0;
+}
+
 enum { H5FAST_LINKS_PER_POLL = 16384 };
 
 /* For each step of a long task. H5FAST_E_CANCELLED, with no message, if the listing is stopped. */

@@ -17,7 +17,8 @@ typedef struct {
 } h5fast_attribute;
 
 typedef struct {
-  /* Completes an object that has only its file, address and name. */
+  /* Completes an object that has only its file, address and name. After damage or an unsupported
+   * feature, `kind` is still right, or 0. */
   h5fast_status (*describe)(h5fast_object *object, h5fast_error *error);
 
   /* For a name that is missing, both finders give H5FAST_E_NOT_FOUND and leave `error` alone.

@@ -30,8 +30,9 @@ typedef struct h5fast_object {
   char *name;         /* the absolute path by which it was reached */
   h5fast_arena arena; /* holds whatever the description points to */
   h5fast_kind kind;
-  const char *declined; /* the feature for which our parser left it to libhdf5, or NULL */
-  h5fast_type type;     /* of a dataset or a named type */
+  const char *declined;           /* the feature for which our parser left it to libhdf5, or NULL */
+  h5fast_type type;               /* of a dataset or a named type */
+  const h5fast_error *type_error; /* why a named type's `type` could not be read, or NULL */
 
   /* Datasets only. */
   int rank; /* -1 for a null dataspace */

@@ -257,10 +257,11 @@ bool h5fast_types_are_alike(const h5fast_type *a, const h5fast_type *b) {
     }
   }
   if (a->base || a->member_count || a->is_variable) return true;
+  if (a->type_class == H5FAST_CLASS_OPAQUE) return strcmp(a->tag, b->tag) == 0;
   return a->order == b->order && a->is_signed == b->is_signed && a->bit_offset == b->bit_offset &&
          a->precision == b->precision && a->sign_at == b->sign_at &&
          a->exponent_at == b->exponent_at && a->exponent_bits == b->exponent_bits &&
          a->mantissa_at == b->mantissa_at && a->mantissa_bits == b->mantissa_bits &&
-         a->exponent_bias == b->exponent_bias && a->padding == b->padding &&
-         a->reference_kind == b->reference_kind;
+         a->exponent_bias == b->exponent_bias && a->implies_leading_bit == b->implies_leading_bit &&
+         a->padding == b->padding && a->reference_kind == b->reference_kind;
 }

@@ -60,7 +60,9 @@ struct h5fast_type {
   /* Of one stored item. libhdf5 does not tell this for a type that `has_pointers`: it gives the
    * sizes and offsets of the memory form instead. */
   size_t size;
-  const uint8_t *message; /* the datatype message; equal bytes mean equal types */
+  /* The datatype message; equal bytes mean equal types. NULL for a type that has none of its own:
+   * a selection of members, or the axes of a member of a version 1 compound. */
+  const uint8_t *message;
   size_t message_size;
 
   /* Numbers. */

@@ -4,6 +4,7 @@ test_structures.py has those that libhdf5 will write as they are.
 """
 
 import io
+import re
 import struct
 
 import h5py
@@ -15,6 +16,7 @@ from numpy.testing import assert_array_equal
 import h5fast
 from format import specimens, structures
 from support.everything import read_everything
+from support.oracle import Pair
 
 VALUES = np.arange(6, dtype="<i2").reshape(2, 3)
 DATASPACE, DATATYPE, FILL_VALUE, LAYOUT, CONTINUATION = 1, 3, 5, 8, 16
@@ -236,3 +238,77 @@ def test_a_filtered_heap_is_left_to_libhdf5(tmp_path):
         assert_array_equal(f["g/name 07"], VALUES)
     with pytest.raises(h5fast.UnsupportedError, match="/g: .*compressed heap.*trusted"):
         h5fast.load(tmp_path / "a.h5", trusted=False)
+
+
+def test_contiguous_storage_may_have_room_to_spare(accelerate):
+    file = OldFile()
+    file.put(file.message(LAYOUT) + 10, "Q", VALUES.nbytes + 4)
+    file.bytes += bytes(4)
+    assert_array_equal(h5fast.read(file.bytes, "x", accelerate=accelerate), VALUES)
+
+
+def test_strings_copied_to_a_file_with_narrower_offsets(tmp_path, accelerate):
+    """The copy keeps the original's size in its layout."""
+    copy = structures.create(tmp_path / "1.h5", "earliest", sizes=(4, 8))
+    with h5py.File(tmp_path / "0.h5", "w") as original, copy:
+        original["x"] = ["one", "", "three"]
+        original.copy("x", copy)
+    with Pair(tmp_path / "1.h5", accelerate=accelerate) as pair:
+        pair.agree("f['x'][:]")
+
+
+@pytest.mark.parametrize("limits", [(2**32 - 1, 3), (None, None)])
+@pytest.mark.parametrize("libver", ["earliest", "latest"])
+def test_four_bytes_of_ones_are_a_greatest_length(tmp_path, accelerate, libver, limits):
+    with structures.create(tmp_path / "a.h5", libver, sizes=(8, 4)) as f:
+        f.create_dataset("x", data=VALUES, chunks=(1 << 18, 3), maxshape=limits, compression=1)
+    with Pair(tmp_path / "a.h5", accelerate=accelerate) as pair:
+        pair.agree("f['x'].maxshape, f['x'][:]")
+
+
+def test_an_extensible_array_shows_that_four_bytes_of_ones_mean_unlimited(tmp_path):
+    """libhdf5 cannot read this back."""
+    with structures.create(tmp_path / "a.h5", "latest", sizes=(8, 4)) as f:
+        f.create_dataset("x", data=VALUES, chunks=(1, 2), maxshape=(2, None))
+    with h5fast.File(tmp_path / "a.h5") as f:
+        assert f["x"].maxshape == (2, None)
+        assert_array_equal(f["x"], VALUES)
+
+
+@pytest.mark.parametrize("count", [2, 20], ids=["compact", "dense"])
+def test_a_moved_link_loses_its_creation_order(tmp_path, accelerate, count):
+    with h5py.File(tmp_path / "a.h5", "w", libver="latest") as f:
+        ordered, plain = f.create_group("ordered", track_order=True), f.create_group("plain")
+        for number in reversed(range(count)):
+            ordered[f"{number:02}"] = plain[f"{number:02} own"] = number
+            f.move(f"ordered/{number:02}", f"plain/{number:02}")
+            ordered[f"stays {number}"] = number
+    with Pair(tmp_path / "a.h5", accelerate=accelerate) as pair:
+        pair.agree("list(f['plain']), list(f['ordered'])")
+
+
+def test_filters_have_names_where_the_file_stores_none(tmp_path, accelerate):
+    with h5py.File(tmp_path / "a.h5", "w", libver="latest") as f:
+        f.create_dataset("x", data=VALUES, compression="gzip", shuffle=True, fletcher32=True)
+        f.create_dataset("y", data=VALUES, compression="lzf", scaleoffset=0)
+    with Pair(tmp_path / "a.h5", accelerate=accelerate) as pair:
+        pair.agree("f['x'].filter_names, f['y'].filter_names")
+
+
+def test_libhdf5_gives_no_size_for_chunks_that_have_no_index(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as f:
+        f.create_dataset("x", (40,), "f4", chunks=(4,), compression=1, fillvalue=2)
+    found = h5fast.read(tmp_path / "a.h5", "x", accelerate=False, max_bytes=1 << 16)
+    assert_array_equal(found, np.full(40, 2))
+
+
+def test_a_chunk_tree_is_checked_for_each_dataset_that_names_it():
+    with h5py.File(image := io.BytesIO(), "w", libver="earliest") as f:
+        for side in (2, 3):
+            f.create_dataset(str(side), data=np.arange(6), chunks=(side,))
+    image = bytearray(image.getvalue())
+    first, second = (struct.pack("<Q", found.start()) for found in re.finditer(b"TREE\1", image))
+    with h5fast.File(bytes(image.replace(b"\3\2\2" + second, b"\3\2\2" + first))) as f:
+        assert_array_equal(f["2"], np.arange(6))
+        with pytest.raises(h5fast.FormatError, match="/3: .*grid"):
+            f["3"][:]

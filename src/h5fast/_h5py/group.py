@@ -169,9 +169,11 @@ class Group(HLObject, GroupHandle, ReadOnlyMapping):
         file = self._file
         for entry in walk(self._node):
             node: Any = entry.node
-            if entry.error and node is None:
+            # As in h5py, a dataset need not be opened for its name or link to be visited.
+            is_spared = entry.is_unopened_dataset and (of_links or not with_items)
+            if entry.error and node is None and not is_spared:
                 raise entry.error
-            if entry.depth and (of_links or (node is not None and not entry.is_repeat)):
+            if entry.depth and (of_links or (entry.kind == "hard" and not entry.is_repeat)):
                 path = unescape_name(entry.relative_path)
                 if not with_items:
                     result = func(path)
@@ -179,7 +181,8 @@ class Group(HLObject, GroupHandle, ReadOnlyMapping):
                     result = func(path, self._describe(entry) if of_links else wrap(file, node))
                 if result is not None:
                     return result
-            if entry.error:  # a group that cannot be listed has been visited first, as in h5py
+            # A group that cannot be listed has been visited first, as in h5py.
+            if entry.error and not is_spared:
                 raise entry.error
         return None
 

@@ -102,7 +102,11 @@ def _describe(found: _engine.Node, node: TreeNode) -> None:
             chunks=found.chunks,
             filters=found.filters,
         )
-    node.dtype = _dtype(found)
+    try:
+        node.dtype = _dtype(found)
+    except Error as error:  # a named type that cannot be read
+        node._facts["error"] = str(error)
+        return
     node._facts["dtype"] = found.type_class if node.dtype is None else _type_name(node.dtype)
     varies = found.type_class == "vlen" if node.dtype is None else _varies_in_length(node.dtype)
     if varies and node._facts.get("nbytes"):

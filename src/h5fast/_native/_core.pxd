@@ -279,6 +279,7 @@ cdef extern from "catalog/object.h" nogil:
         int64_t *shape
         int64_t *max_shape
         h5fast_type type
+        const h5fast_error *type_error
         h5fast_storage storage
         const char *declined
         const char *slow_reason
@@ -391,7 +392,7 @@ cdef extern from "catalog/walk.h" nogil:
         int depth
         h5fast_object *object
         const h5fast_error *error
-        bint is_repeat, leaves_file, is_cycle, is_cut
+        bint is_unopened_dataset, is_repeat, leaves_file, is_cycle, is_cut
         int64_t link_count
         const char *listed_under
 

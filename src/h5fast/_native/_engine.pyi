@@ -112,6 +112,7 @@ class WalkEntry(Link):
     depth: int
     link_count: int
     listed_under: str | None
+    is_unopened_dataset: bool
     is_repeat: bool
     leaves_file: bool
     is_cycle: bool

@@ -14,9 +14,10 @@ typedef struct {
 } aligned_header;
 
 /* Not posix_memalign, which misses malloc's quick lists and costs a small read a tenth. */
-static void *allocate_data(size_t size, size_t align) {
+static void *allocate_data(size_t size, size_t align, bool zeroed) {
   align = h5fast_alignment_for(size, align);
-  char *block = malloc(sizeof(aligned_header) + align + size);
+  size_t total = sizeof(aligned_header) + align + size;
+  char *block = zeroed ? calloc(1, total) : malloc(total);
   if (!block) return NULL;
   if (size >= 2 * H5FAST_HUGE_PAGE_BYTES) h5fast_ask_for_huge_pages(block, align + size);
   char *data = block + sizeof(aligned_header);
@@ -32,12 +33,12 @@ static void aligned_free(void *context, void *data, size_t size) {
 
 static void *aligned_malloc(void *context, size_t size) {
   (void)context;
-  return allocate_data(size, 64);
+  return allocate_data(size, 64, false);
 }
 
 static void *aligned_calloc(void *context, size_t count, size_t size) {
-  void *data = aligned_malloc(context, count * size);
-  return data ? memset(data, 0, count * size) : NULL;
+  (void)context;
+  return allocate_data(count * size, 64, true);
 }
 
 static void *aligned_realloc(void *context, void *data, size_t size) {

@@ -2,7 +2,7 @@
 
 cdef extern from "aligned.h":
     int getpagesize()
-    void *allocate_data(size_t size, size_t align)
+    void *allocate_data(size_t size, size_t align, bint zeroed)
     void aligned_free(void *context, void *data, size_t size)
     object make_aligned_handler()
     void give_data_to_array(object array, object handler)
@@ -32,9 +32,10 @@ cdef inline int64_t bytes_in(cnp.dtype dtype, int ndim, const cnp.npy_intp *shap
     return core.h5fast_size_of_shape(ndim, <const int64_t *>shape, dtype.itemsize)
 
 
-cdef cnp.ndarray new_array(cnp.dtype dtype, int ndim, const cnp.npy_intp *shape, size_t align):
+cdef cnp.ndarray new_array(cnp.dtype dtype, int ndim, const cnp.npy_intp *shape, size_t align,
+                           bint zeroed=False):
     cdef int64_t size = bytes_in(dtype, ndim, shape)
-    cdef void *data = allocate_data(size, align) if size < INT64_MAX else NULL
+    cdef void *data = allocate_data(size, align, zeroed) if size < INT64_MAX else NULL
     if data == NULL:
         raise MemoryError(f"cannot allocate {size} bytes for an array")
     try:
@@ -58,11 +59,27 @@ cdef int unpack_shape(shape, cnp.npy_intp *lengths) except -1:
     return ndim
 
 
+cdef bint has_gaps(cnp.dtype dtype) except -1:
+    """Whether some bytes of an item belong to no field, so that a read may not write them."""
+    if dtype.type_num != cnp.NPY_VOID:
+        return False
+    if not cnp.PyDataType_HASFIELDS(dtype):
+        return cnp.PyDataType_HASSUBARRAY(dtype) and has_gaps((<object>dtype).base)
+    cdef Py_ssize_t covered = 0
+    cdef cnp.dtype field
+    for name in (<object>dtype).names:
+        field = dtype[name]
+        if has_gaps(field):
+            return True
+        covered += field.itemsize
+    return covered != dtype.itemsize
+
+
 def allocate(shape, cnp.dtype dtype not None, size_t align=ALIGNMENT):
     cdef cnp.npy_intp lengths[MOST_DIMENSIONS]
     if dtype.hasobject or dtype.subdtype is not None or dtype.itemsize == 0:
-        return np.empty(shape, dtype)
-    return new_array(dtype, unpack_shape(shape, lengths), lengths, align)
+        return (np.zeros if has_gaps(dtype) else np.empty)(shape, dtype)
+    return new_array(dtype, unpack_shape(shape, lengths), lengths, align, has_gaps(dtype))
 
 
 @cython.final

@@ -25,7 +25,7 @@ cdef class WalkEntry(Link):
     cdef readonly object error
     cdef readonly int depth
     cdef readonly int64_t link_count
-    cdef readonly bint is_repeat, leaves_file, is_cycle, is_cut
+    cdef readonly bint is_unopened_dataset, is_repeat, leaves_file, is_cycle, is_cut
 
 
 @cython.final
@@ -70,6 +70,7 @@ cdef WalkEntry entry_of(const core.h5fast_walk_entry *found, list ancestors, Ima
     entry.copy_of(&found.link)
     entry.depth, entry.link_count = found.depth, found.link_count
     entry.is_repeat, entry.leaves_file = found.is_repeat, found.leaves_file
+    entry.is_unopened_dataset = found.is_unopened_dataset
     entry.is_cycle, entry.is_cut = found.is_cycle, found.is_cut
     entry.listed_under = text_of(found.listed_under)
     if found.object != NULL:

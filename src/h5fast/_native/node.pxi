@@ -90,6 +90,8 @@ cdef class Node:
 
     @property
     def type(self):
+        if self.pointer.type_error != NULL:
+            raise exception_for(self.pointer.type_error)
         return type_of(&self.pointer.type)
 
     @property
@@ -138,7 +140,7 @@ cdef class Node:
     def pipeline(self):
         return [
             (step.id, tuple([value for value in step.values[:step.value_count]]),
-             text_of(step.name))
+             text_of(step.name) or registered_name(step.id))
             for step in self.pointer.pipeline.filters[:self.pointer.pipeline.count]
         ]
 
@@ -173,6 +175,12 @@ cdef class Node:
         if stored.type_class == core.H5FAST_CLASS_BOOL:
             return NATIVE_DTYPES[core.H5FAST_BOOL]
         return (SWAPPED_DTYPES if stored.swapped else NATIVE_DTYPES)[stored.dtype]
+
+
+cdef str registered_name(uint32_t filter_id):
+    """libhdf5's name for a filter. The newer formats store none for its own."""
+    name = text_of(core.h5fast_filter_name(filter_id)) or ""
+    return "deflate" if name == "gzip" else name
 
 
 cdef Node adopt_node(h5fast_object *pointer, Image image):

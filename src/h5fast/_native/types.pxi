@@ -25,7 +25,7 @@ cdef inline size_t shown_size(const core.h5fast_type *stored) noexcept:
 cdef object type_of(const core.h5fast_type *stored):
     if stored == NULL:
         return None
-    cdef bytes message = stored.message[:stored.message_size]
+    cdef bytes message = stored.message[:stored.message_size] if stored.message else b""
     known = KNOWN_TYPES.get(message)
     if known is not None:
         return known
@@ -36,13 +36,19 @@ cdef object type_of(const core.h5fast_type *stored):
             None if member.value == NULL else member.value[:stored.size], member.offset)
         for member in stored.members[:stored.member_count]
     ])
-    if len(KNOWN_TYPES) >= MOST_KNOWN_TYPES:
-        KNOWN_TYPES.clear()
-    known = KNOWN_TYPES[message] = Type(
+    cdef dict facts = (<core.type_facts *>stored)[0]
+    if stored.type_class == core.H5FAST_CLASS_OPAQUE:
+        # Keras's bfloat16 mark belongs to one dataset, not to its type.
+        facts["number_type"] = core.H5FAST_OTHER
+    known = Type(
         type_class=TYPE_CLASSES[stored.type_class], size=shown_size(stored),
         is_big_endian=stored.order == core.H5FAST_ORDER_BIG, tag=text_of(stored.tag),
         base=type_of(stored.base), shape=shape_of(stored.rank, stored.shape), members=members,
-        **<dict>(<core.type_facts *>stored)[0])
+        **facts)
+    if len(KNOWN_TYPES) >= MOST_KNOWN_TYPES:
+        KNOWN_TYPES.clear()
+    if message:  # some types have none
+        KNOWN_TYPES[message] = known
     return known
 
 

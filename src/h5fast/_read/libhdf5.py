@@ -49,13 +49,14 @@ def _read_product(
         values = _read_points(node, item, np.stack(grid, -1).reshape(-1, len(axes)))
         return values.reshape(counts + values.shape[1:])
 
+    # Of NumPy's ways to rearrange records, only `take` fills the gaps between their fields.
     values = _read(node, item, spans, None)
     for number, (axis, span) in enumerate(zip(axes, spans, strict=True)):
         if not isinstance(axis, range):
             check_limit(node, values.nbytes + values.nbytes // len(span) * len(axis))
             values = values.take(axis - span.start, number)
         elif axis.step < 0:
-            values = np.flip(values, number).copy()
+            values = values.take(np.arange(len(axis))[::-1], number)
     return values
 
 
@@ -65,7 +66,9 @@ def _read_points(node: Node, item: ItemType, points: NDArray[np.int64]) -> NDArr
     if _worth_a_slab(node, item, spans, len(points)):
         box = _read(node, item, spans, None)
         check_limit(node, box.nbytes + len(points) * item.dtype.itemsize)
-        return np.asarray(box[tuple((points - [span.start for span in spans]).T)])
+        within = tuple((points - [span.start for span in spans]).T)
+        rows = box.reshape(-1, *box.shape[len(spans) :])
+        return rows.take(np.ravel_multi_index(within, box.shape[: len(spans)]), 0)
     return _read(node, item, spans, np.ascontiguousarray(points, np.int64))
 
 

@@ -309,13 +309,14 @@ def _sequence(stored: Type) -> ItemType:
     plain = base.dtype
     if plain.kind in "iufcO":
         plain = np.dtype(plain.str.lstrip("<>"))
+    element = elements_of(plain)[0]
 
     def finish(values: NDArray[Any]) -> NDArray[Any]:
         if base.decode:
             values = base.decode(values)
-        return detached(values if values.dtype is plain else values.astype(plain.base))
+        return detached(np.asarray(values, element).view(element))
 
-    if base.decode is None and plain == base.raw and plain.base.kind != "V":
+    if base.decode is None and plain == base.raw and element.kind != "V":
         return ItemType(dtype, _SEQUENCE, SequenceMaker(dtype, _SEQUENCE, plain))
     return ItemType(dtype, _SEQUENCE, SequenceMaker(dtype, _SEQUENCE, base.raw, finish))
 
