@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import h5fast
-from support.isolation import open_descriptors
+from support.isolation import open_descriptors, run_python
 from support.stored import write
 
 VALUES = {"net/a": [1.0, 2.0], "net/b": [3.0], "other/c": [4.0, 5.0, 6.0]}
@@ -148,6 +148,13 @@ def test_what_is_not_an_index(tmp_path, text, words):
 def test_a_shard_whose_name_has_an_unusual_space_or_joiner(folder, name):
     (folder / "1.h5").rename(folder / name)
     assert lists(h5fast.load(index(folder, WEIGHT_MAP | {"net.a": name}))) == VALUES
+
+
+def test_accents_in_an_ascii_locale(folder):
+    (folder / "1.h5").rename(folder / "é.h5")
+    source = index(folder, WEIGHT_MAP | {"net.a": "é.h5"})
+    code = "import sys, h5fast; print(len(h5fast.load(sys.argv[1])))"
+    assert run_python(code, source, LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0") == "3"
 
 
 def test_an_empty_list():

@@ -54,7 +54,8 @@ class _Findings:
 
 def run(path: str, **options: Any) -> int:
     h5py = _import_h5py() if options["trusted"] and not is_url(path) else None
-    findings, open_ours = _Findings(), partial(File, **options)
+    open_ours: _Open = partial(File, **options)
+    findings = _Findings()
     with open_ours(path, rdcc_nbytes=0) as file:
         parts, total_bytes = _survey(file, findings)
         readable, agreed = _check(file, path, parts, h5py, findings)

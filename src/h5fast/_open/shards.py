@@ -125,7 +125,8 @@ def locate_shard(index: _Path, name: str, external: str) -> str:
     if is_url(index):
         return url_beside(index, name)
     folder = os.path.dirname(index) or os.curdir  # so that a local index cannot name a URL
-    path = os.path.join(folder, name)
+    # File names are UTF-8 as a rule, even where the locale says ASCII.
+    path = os.path.join(folder, os.fsdecode(name.encode("utf-8", "surrogatepass")))
     if external == "nearby" and not _is_within(path, os.path.dirname(os.path.realpath(index))):
         check_stays_in(folder, path, refusal)
     if not os.path.exists(path):
