@@ -1,5 +1,8 @@
 """Other systems' layouts read the same by URL as by path."""
 
+import pickle
+from multiprocessing.reduction import ForkingPickler
+
 import numpy as np
 import pytest
 
@@ -47,6 +50,17 @@ def test_lbann(site, both):
     both(lambda source, **options: lbann.Samples(source, data="full", **options)[0].data, "0.h5")
     with pytest.raises(ValueError, match="list of URLs"):
         lbann.Samples(site.base + "/*.h5", data="full")
+
+
+def test_only_multiprocessing_pickles_a_layouts_credentials(site):
+    write(site.folder / "0.h5", {"full": ROWS.reshape(1, 2, 3, 4)})
+    site.inject("demand", header="X-Token", value="hunter2")
+    url, options = site.url("0.h5") + "?sig=hunter2", {"X-Token": "hunter2"}
+    samples = lbann.Samples([url], data="full", storage_options=options)
+    same(pickle.loads(ForkingPickler.dumps(samples))[0].data, samples[0].data)
+    assert b"hunter2" not in (pickled := pickle.dumps(samples))
+    with pytest.raises(PermissionError, match="pickle_credentials=True"):
+        pickle.loads(pickled)[0]
 
 
 def test_one(site, both):

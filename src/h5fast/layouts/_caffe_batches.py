@@ -15,6 +15,7 @@ from .._h5py.file import File
 from .._native._caffe import Gather, permutation
 from .._native._engine import Node, allocate, check_limit
 from .._open.options import label_of
+from .._open.urls import at_one_commit
 from .._read.shapes import shape_of
 from .._read.targets import Target, as_target, written
 from .._types.casting import as_dtype, check_cast, is_long_double, source_dtype
@@ -74,7 +75,8 @@ class Batches:
         self._rank, self._world_size = rank_in_world(rank, world_size)
         self._options = options
         listed = isinstance(files, str | os.PathLike)
-        self._paths = read_list_file(files, options) if listed else absolute_paths(files)  # type: ignore[arg-type]
+        paths = read_list_file(files, options) if listed else absolute_paths(files)  # type: ignore[arg-type]
+        self._paths = at_one_commit(paths, options)
         self._file_order = (-1, self._paths)  # of the latest pass
 
         self._first_shapes: dict[str, tuple[int, ...]] = {}

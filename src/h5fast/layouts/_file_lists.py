@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 from .._errors import FormatError, LimitError, printable, refuse_h5py_object
 from .._open.options import label_of, storage_options_for
 from .._open.url_text import is_url, url_beside
-from .._open.urls import read_url
+from .._open.urls import at_one_commit, read_url
 
 StrPath = str | os.PathLike[str]
 #: The files on a line, and the rest of it from the first word that begins none.
@@ -73,6 +73,7 @@ def read_list_file(list_file: StrPath, options: dict[str, Any]) -> list[str]:
 
 def _read_remote_list(url: str, options: dict[str, Any]) -> list[str]:
     """Its words are names below its own prefix."""
+    (url,) = at_one_commit([url], options)
     try:
         data = read_url(url, storage_options_for(url, options), _MOST_REMOTE_LIST_BYTES)
     except LimitError as error:

@@ -18,9 +18,11 @@ from numpy.typing import DTypeLike, NDArray
 from .._errors import ShapeError
 from .._native._caffe import permutation
 from .._native._engine import FileHandle, Node, Selection, allocate, check_limit
+from .._open.credentials import guarded
 from .._open.opening import opened
 from .._open.options import label_of
 from .._open.url_text import is_url
+from .._open.urls import at_one_commit
 from .._read.shapes import shape_of
 from .._read.transfer import Transfer
 from .._types.casting import as_dtype, check_cast, source_dtype
@@ -130,10 +132,8 @@ class Samples:
         self._seed = at_least(0, "seed", seed)
         check_layout_casting(casting)
         self._casting = casting
-        self._options = options
-        self._paths = (
-            _matches(files) if isinstance(files, str | os.PathLike) else absolute_paths(files)
-        )
+        paths = _matches(files) if isinstance(files, str | os.PathLike) else absolute_paths(files)
+        self._paths, self._options = guarded(at_one_commit(paths, options), options)
 
         optional = {"labels": labels, "responses": responses}
         names = {"data": data} | {role: name for role, name in optional.items() if name is not None}
