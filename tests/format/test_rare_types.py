@@ -75,6 +75,16 @@ def test_the_bfloat16_mark_stays_with_its_dataset(path):
         assert h5fast.read(f, "marked").dtype.name == "bfloat16"
 
 
+def test_a_dtype_whose_inner_fields_were_renamed_is_another_dtype(path):
+    with h5py.File(path, "w") as f:
+        f["x"] = np.array([((1, 2),)], [("pair", [("a", "i2"), ("b", "i2")])])
+    wanted = np.dtype([("pair", [("a", "i4"), ("b", "i4")])])
+    with h5fast.File(path) as f:
+        assert f["x"].astype(wanted)[:].tolist() == [((1, 2),)]
+        wanted["pair"].names = "b", "a"
+        assert f["x"].astype(wanted)[:].tolist() == [((2, 1),)]
+
+
 @pytest.mark.parametrize("shapes", [[(2,), (3,)], [(2,), (2,)], [(1, 2), (3,), (2,)]])
 def test_sequences_of_nested_arrays(path, accelerate, shapes):
     stored = h5t.STD_I32LE
@@ -162,7 +172,8 @@ for accelerate in True, False:
         check((accelerate, name, "read"), h5fast.read(f, x.name))
         check((accelerate, name, "batch"), h5fast.read_batch([(x, 1), (x, 7)]))
         check((accelerate, name, "fields"), x.fields(["b", "a"])[:])
-        check((accelerate, name, "astype"), x.astype(np.dtype([("a", "u1"), ("b", "<i8")], align=True))[:])
+        wider = np.dtype([("a", "u1"), ("b", "<i8")], align=True)
+        check((accelerate, name, "astype"), x.astype(wider)[:])
     check((accelerate, "sequence"), f["ragged"][0])
     for name in f.attrs:
         check((accelerate, name), f.attrs[name])

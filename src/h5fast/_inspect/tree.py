@@ -67,7 +67,10 @@ def walk(start: _engine.Node, depth: int) -> Iterator[TreeNode]:
         node = TreeNode(ancestors[-1], entry.name) if ancestors else TreeNode(None, start.name)
         ancestors.append(node)
         if entry.node is not None:
-            _describe(entry.node, node)
+            try:
+                _describe(entry.node, node)
+            except Error as error:  # a named type that cannot be read
+                node._facts["error"] = str(error)
         if entry.kind != "hard":
             node._facts["target"] = entry.path
         if entry.kind == "external":
@@ -102,11 +105,7 @@ def _describe(found: _engine.Node, node: TreeNode) -> None:
             chunks=found.chunks,
             filters=found.filters,
         )
-    try:
-        node.dtype = _dtype(found)
-    except Error as error:  # a named type that cannot be read
-        node._facts["error"] = str(error)
-        return
+    node.dtype = _dtype(found)
     node._facts["dtype"] = found.type_class if node.dtype is None else _type_name(node.dtype)
     varies = found.type_class == "vlen" if node.dtype is None else _varies_in_length(node.dtype)
     if varies and node._facts.get("nbytes"):

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .._native._engine import ItemMap, ItemReader, Node, Selection, Type
+from .._types.casting import as_key
 from .._types.item_maps import item_map, stored_map
 from .._types.items import (
     ItemType,
@@ -85,7 +86,7 @@ def own_reader(node: Node) -> ItemReader | None:
 
 def mapped_reader(node: Node, dtype: np.dtype[Any]) -> ItemReader | None:
     """One that converts to ``dtype`` as it reads, saturating. None if there is no map for that."""
-    return _mapped_reader(node.type, node.slow_reason is None, dtype)
+    return _mapped_reader(node.type, node.slow_reason is None, as_key(dtype))
 
 
 def map_into(
@@ -106,7 +107,7 @@ def map_into(
     if isinstance(fields, str):
         dtype = np.dtype({"names": [fields], "formats": [dtype]})
     owns_gaps = target.base is None or getattr(target.base, "dtype", None) == target.dtype
-    items = item_map(node.type, dtype, saturate, owns_gaps, is_scaled)
+    items = item_map(node.type, as_key(dtype), saturate, owns_gaps, is_scaled)
     whole_items = _with_whole_items(target, inner) if inner else target
     return None if items is None or whole_items is None else MappedTarget(whole_items, items)
 

@@ -30,6 +30,11 @@ def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return dtype if dtype.isnative and dtype.names is None else dtype.newbyteorder("=")
 
 
+def as_key(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """A caller's dtype, for a cache. Inner fields can be renamed without changing its hash."""
+    return dtype if dtype.base.names is None else dtype.newbyteorder("|")
+
+
 def is_bfloat16(dtype: np.dtype[Any]) -> bool:
     return dtype.kind != "f" and number_kind(dtype) == "f"
 
@@ -115,7 +120,7 @@ def check_cast(
     casting: str,
     is_scaled: bool = False,
 ) -> None:
-    remedy = _find_obstacle(source, target, casting, is_scaled)
+    remedy = _find_obstacle(source, as_key(target), casting, is_scaled)
     if remedy is not None:
         place = where if isinstance(where, str) else where.where
         raise DTypeError(f"{place}: cannot read {native(source)} as {native(target)}; {remedy}")
