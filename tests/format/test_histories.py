@@ -14,7 +14,8 @@ from support.oracle import Pair
 
 NUMBERS = ["u1", "<i2", ">i4", "<u8", "<f2", ">f4", "<f8", "<c8", "?"]
 FILTERS = [{}, {"compression": 1}, {"compression": "lzf", "shuffle": True}]
-SESSIONS, EDITS_PER_SESSION = 3, 25
+LIBVERS = ["earliest", "v108", "v110"]  # what every supported libhdf5 can read
+OPENINGS, EDITS_PER_OPENING = 3, 25
 
 OF_ANY_OBJECT = "type(o), list(o.attrs), dict(o.attrs)"
 OF_A_GROUP = "len(o), [(name, o.get(name, getlink=True)) for name in o]"
@@ -112,12 +113,12 @@ class Editor:
     )
 
     def write(self, path):
-        sizes, libver = self.one_of([(8, 8), (4, 8)]), self.one_of(structures.LIBVERS)
+        sizes, libver = self.one_of([(8, 8), (4, 8)]), self.one_of(LIBVERS)
         with structures.create(path, libver, sizes=sizes, narrow_trees=True) as f:
             f["first"] = [0]
-        for _ in range(SESSIONS):
-            with h5py.File(path, "r+", libver=(self.one_of(structures.LIBVERS), "latest")) as f:
-                for _ in range(EDITS_PER_SESSION):
+        for _ in range(OPENINGS):
+            with h5py.File(path, "r+", libver=(self.one_of(LIBVERS), "v110")) as f:
+                for _ in range(EDITS_PER_OPENING):
                     self.one_of(self.EDITS)(self, f)
 
 

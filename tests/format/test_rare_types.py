@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 
 import h5fast
 from format import structures
+from h5fast._native._engine import configuration
 from support.isolation import run_python
 from support.oracle import Pair, visited
 
@@ -146,7 +147,8 @@ def test_references_with_narrow_addresses(path, accelerate, width):
         for number, to in enumerate([target, f, plain]):  # libhdf5 garbles several at once
             plain[number] = to.ref
     with h5fast.File(path, accelerate=accelerate) as f:
-        assert [f[to].name for to in f["plain"][:]] == ["/target", "/", "/plain"]
+        if accelerate or configuration()["hdf5"] >= (1, 12):  # older ones refuse these
+            assert [f[to].name for to in f["plain"][:]] == ["/target", "/", "/plain"]
         for rows in f["rows"][:], f.attrs["rows"]:
             assert f[rows["to"][0]].name == "/target"
             assert f["target"][rows["part"][0]].tolist() == [1, 2]

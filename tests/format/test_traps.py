@@ -258,7 +258,7 @@ def test_strings_copied_to_a_file_with_narrower_offsets(tmp_path, accelerate):
 
 
 @pytest.mark.parametrize("limits", [(2**32 - 1, 3), (None, None)])
-@pytest.mark.parametrize("libver", ["earliest", "latest"])
+@pytest.mark.parametrize("libver", ["earliest", "v110"])
 def test_four_bytes_of_ones_are_a_greatest_length(tmp_path, accelerate, libver, limits):
     with structures.create(tmp_path / "a.h5", libver, sizes=(8, 4)) as f:
         f.create_dataset("x", data=VALUES, chunks=(1 << 18, 3), maxshape=limits, compression=1)
@@ -288,7 +288,7 @@ def test_a_moved_link_loses_its_creation_order(tmp_path, accelerate, count):
 
 
 def test_filters_have_names_where_the_file_stores_none(tmp_path, accelerate):
-    with h5py.File(tmp_path / "a.h5", "w", libver="latest") as f:
+    with h5py.File(tmp_path / "a.h5", "w", libver="v110") as f:
         f.create_dataset("x", data=VALUES, compression="gzip", shuffle=True, fletcher32=True)
         f.create_dataset("y", data=VALUES, compression="lzf", scaleoffset=0)
     with Pair(tmp_path / "a.h5", accelerate=accelerate) as pair:
