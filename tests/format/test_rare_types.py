@@ -133,6 +133,8 @@ def test_virtual_times_of_another_unit_are_refused(path, accelerate, in_record):
 
 @pytest.mark.parametrize("width", [2, 4])
 def test_references_with_narrow_addresses(path, accelerate, width):
+    if not accelerate and configuration()["hdf5"] < (1, 12):
+        pytest.skip("this libhdf5 refuses them")
     record = np.dtype(
         [("to", h5py.ref_dtype), ("tail", "<i4"), ("part", h5py.regionref_dtype), ("end", "<i4")]
     )
@@ -147,8 +149,7 @@ def test_references_with_narrow_addresses(path, accelerate, width):
         for number, to in enumerate([target, f, plain]):  # libhdf5 garbles several at once
             plain[number] = to.ref
     with h5fast.File(path, accelerate=accelerate) as f:
-        if accelerate or configuration()["hdf5"] >= (1, 12):  # older ones refuse these
-            assert [f[to].name for to in f["plain"][:]] == ["/target", "/", "/plain"]
+        assert [f[to].name for to in f["plain"][:]] == ["/target", "/", "/plain"]
         for rows in f["rows"][:], f.attrs["rows"]:
             assert f[rows["to"][0]].name == "/target"
             assert f["target"][rows["part"][0]].tolist() == [1, 2]
