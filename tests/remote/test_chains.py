@@ -66,6 +66,14 @@ def test_an_archive_that_is_replaced(site, kind, way):
         assert (file["x"][:] == 2).all()
 
 
+def test_a_member_whose_archive_was_replaced_before_it_is_given(site):
+    publish(site.folder / "all.tar", 1, 10)
+    with fsspec.open(f"tar://f.h5::{site.url('all.tar')}") as stream:
+        publish(site.folder / "all.tar", 2, 10_000)
+        with pytest.raises(h5fast.FileChangedError):
+            h5fast.File(stream)
+
+
 def test_a_compressed_tar_with_headers(site):
     publish(site.folder / "all.tar.gz", 1, 10)
     site.inject("demand", header="X-Token", value="a")

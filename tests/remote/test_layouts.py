@@ -58,7 +58,8 @@ def test_only_multiprocessing_pickles_a_layouts_credentials(site):
     url, options = site.url("0.h5") + "?sig=hunter2", {"X-Token": "hunter2"}
     samples = lbann.Samples([url], data="full", storage_options=options)
     same(pickle.loads(ForkingPickler.dumps(samples))[0].data, samples[0].data)
-    assert b"hunter2" not in (pickled := pickle.dumps(samples))
+    pickled = pickle.dumps(samples)
+    assert b"hunter2" not in pickled
     with pytest.raises(PermissionError, match="pickle_credentials=True"):
         pickle.loads(pickled)[0]
 

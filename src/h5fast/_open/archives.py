@@ -6,7 +6,7 @@ import io
 from collections.abc import Iterator
 from typing import Any
 
-from .stores import StoreTransport
+from .stores import LocalTransport, StoreTransport
 from .transport import Piece, Settings, Stamp, Transport
 
 
@@ -43,8 +43,11 @@ class MemberTransport(StoreTransport):
         super().__init__(None, path, name, settings)
 
     def _make_fs(self) -> Any:
+        if isinstance(self._archive, LocalTransport):
+            stream = self._archive.open_file()
+        else:
+            stream = io.BufferedReader(_Stream(self._archive), self._archive.buffer_bytes)
         # fsspec would reuse a file system, and with it the directory of an older version.
-        stream = io.BufferedReader(_Stream(self._archive), self._archive.buffer_bytes)
         return self._kind(fo=stream, **self._options | {"skip_instance_cache": True})
 
     def _first_stamp(self) -> Stamp:

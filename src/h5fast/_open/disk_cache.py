@@ -6,9 +6,11 @@ or half of a download. Here the name holds the version too, and a copy appears w
 
 from __future__ import annotations
 
+import atexit
 import functools
 import hashlib
 import os
+import shutil
 import tempfile
 import uuid
 import weakref
@@ -32,14 +34,13 @@ class CachedTransport(Transport):
         super().__init__(source.name, settings)
         self._source = source
         self.size, self.version, self.commit = source.size, source.version, source.commit
-        version = f"{self.size} {self.version}"
-        if not (self.version and self._detect_changes):  # an earlier copy could be of anything
-            storage, place = "TMP", uuid.uuid4().hex
+        version = f"{self.size} {self.version} {self._detect_changes}"
         if isinstance(storage, list | tuple):
             storage = storage[-1]
-        self._folder = Path(_temporary_folder().name if storage == "TMP" else storage).absolute()
+        self._folder = Path(_temporary_folder() if storage == "TMP" else storage).absolute()
         self._stem = f"{place}-{hashlib.sha256(version.encode()).hexdigest()[:32]}"
         self._block_bytes = _BLOCK_BYTES if in_blocks else max(self.size, 1)
+        self.buffer_bytes = 16 << 10
         self.concurrency = source.concurrency if in_blocks else 1
         #: A whole copy stays open, so that it outlasts a reader of a newer version.
         self._whole: FileIO | None = None
@@ -93,5 +94,7 @@ class CachedTransport(Transport):
 
 
 @functools.cache
-def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="h5fast-")
+def _temporary_folder() -> str:
+    folder = tempfile.mkdtemp(prefix="h5fast-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder

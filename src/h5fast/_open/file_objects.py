@@ -52,6 +52,7 @@ def resolve_file_object(
         if container is not stream:
             from .archives import StoredMemberTransport  # late, to keep importing h5fast quick
 
+            transport.require_same((container.size, transport.version))  # or `start` is stale
             transport = StoredMemberTransport(transport, start, size, settings)
         if lazy is not False:
             return transport.name, transport

@@ -97,10 +97,10 @@ class StoreTransport(Transport):
     def _file(self) -> Any:
         with self.lock():
             if (pid := os.getpid()) not in self._files:
-                self._files[pid] = self._open()
+                self._files[pid] = self.open_file()
             return self._files[pid]
 
-    def _open(self) -> Any:
+    def open_file(self) -> Any:
         return self._fs.open(self._path, "rb", cache_type="none")
 
     def _forget_listings(self) -> None:
@@ -152,7 +152,6 @@ class StoreTransport(Transport):
 class LocalTransport(StoreTransport):
     """`cp -p` keeps a file's size and date, and leaves only a new change time."""
 
-    buffer_bytes = 16 << 10
     _last: os.stat_result | None = None
     _was_rewritten = False
 
@@ -193,7 +192,7 @@ class S3Transport(StoreTransport):
         self.needs_verifying = not (is_compared or self._version_id)
         return self._stamp_of(details)
 
-    def _open(self) -> Any:
+    def open_file(self) -> Any:
         self._forget_listings()
         file = self._fs.open(self._path, "rb", cache_type="none", version_id=self._version_id)
         self._version_id = file.version_id

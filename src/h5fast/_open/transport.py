@@ -72,7 +72,8 @@ class Transport:
         end = min(end, self.size)
         known = self.head[start:end]
         start += len(known)
-        return b"".join([known, *(self.pieces(start, end) if start < end else ())])
+        rest = self.pieces(start, end) if start < end else ()
+        return b"".join([known, *rest] if known else rest)
 
     def read_all(self) -> bytes:
         content = self.read(0, self.size)

@@ -114,14 +114,16 @@ def transport_of_fsspec_file(stream: Any, settings: Settings) -> Transport | Non
     if _speaks(fs, "s3"):
         return _in_s3(fs, path, name, settings, stream.version_id)
     # The file system would give the latest version, whatever this file was opened at.
-    if getattr(fs, "version_aware", False) or _names_an_old_generation(stream):
+    if _names_a_version(stream):
         return None
     return _in_file_system(fs, path, name, settings)
 
 
-def _names_an_old_generation(stream: Any) -> bool:
-    generation = getattr(stream, "generation", None)
-    return bool(generation) and generation != stream.fs.info(stream.path).get("generation")
+def _names_a_version(stream: Any) -> bool:
+    if generation := getattr(stream, "generation", None):
+        is_pinned = getattr(stream.fs, "version_aware", False)
+        return bool(is_pinned or generation != stream.fs.info(stream.path).get("generation"))
+    return bool(getattr(stream, "version_id", None))
 
 
 def byte_limit(settings: Settings) -> int:
