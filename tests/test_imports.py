@@ -19,7 +19,6 @@ LAYERS = [
     "_read",
     "_inspect",
     "_h5py",
-    "_pickles",
     "layouts",
     "_safe_open",
     "torch",

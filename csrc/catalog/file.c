@@ -46,13 +46,19 @@ static h5fast_file *create(const char *name, const h5fast_open_options *options)
 
 /* Fixed now, because the working directory and the links on the way may change later. */
 static h5fast_status note_location(h5fast_file *file, const char *path, h5fast_error *error) {
-  file->path = h5fast_absolute_path(path);
-  if (file->path && file->source->in_archive) return H5FAST_OK;
-  if (!file->path || !(file->boundary = h5fast_real_path(file->path, NULL))) {
-    return errno == ENOMEM ? h5fast_fail_memory(error, file->name, NULL) : H5FAST_OK;
+  h5fast_source *source = file->source;
+  if (path) {
+    file->path = h5fast_absolute_path(path);
+    if (file->path && !source->in_archive) file->boundary = h5fast_real_path(file->path, NULL);
+    if ((!file->path || (!source->in_archive && !file->boundary)) && errno == ENOMEM) {
+      return h5fast_fail_memory(error, file->name, NULL);
+    }
   }
-  char *slash = strrchr(file->boundary, '/');
-  slash[slash == file->boundary] = '\0';
+  h5fast_watch_note_name(source->watch, h5fast_source_descriptor(source), file->boundary);
+  if (file->boundary) {
+    char *slash = strrchr(file->boundary, '/');
+    slash[slash == file->boundary] = '\0';
+  }
   return H5FAST_OK;
 }
 
@@ -62,7 +68,7 @@ static h5fast_status read_source(h5fast_file *file, const char *path, h5fast_err
   file->source->avoids_ring = options->io_uring < 0;
   H5FAST_TRY(h5fast_probe(file->source, options->locking >= 0, options->max_bytes,
                           &file->superblock, error));
-  if (path) H5FAST_TRY(note_location(file, path, error));
+  if (file->source->watch) H5FAST_TRY(note_location(file, path, error));
   if (options->mmap > 0) H5FAST_TRY(h5fast_source_map(file->source, error));
   h5fast_source_share(file->source);
   if (options->accelerate >= 0) {
@@ -92,7 +98,19 @@ h5fast_status h5fast_file_open_path(const char *path, const h5fast_open_options 
   h5fast_file *file = create(path, options);
   if (!file) return h5fast_fail_memory(error, path, NULL);
   h5fast_status status = h5fast_source_open_path(path, file->name, &file->source, error);
+  bool has_run_out = status == H5FAST_E_IO && (errno == EMFILE || errno == ENFILE);
+  if (has_run_out ||
+      (!status && h5fast_descriptor_is_scarce(h5fast_source_descriptor(file->source)))) {
+    h5fast_virtual_sources_give_way();
+  }
+  if (has_run_out) status = h5fast_source_open_path(path, file->name, &file->source, error);
   return finish_open(file, status, path, opened, error);
+}
+
+void h5fast_file_give_way(h5fast_file *file) {
+  if (file->path && h5fast_descriptor_is_scarce(h5fast_source_descriptor(file->source))) {
+    h5fast_source_park(file->source, file->path);
+  }
 }
 
 h5fast_status h5fast_file_open_descriptor(int descriptor, int64_t base, int64_t size,

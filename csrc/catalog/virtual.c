@@ -76,6 +76,7 @@ static void destroy(h5fast_virtual *made) {
   for (h5fast_virtual_source *source = made->sources; source; source = source->next) {
     h5fast_virtual_source_close(source);
     free(source->path);
+    h5fast_watch_release(source->watch);
     free(source->own_name);
   }
   h5fast_arena_free(&made->arena);

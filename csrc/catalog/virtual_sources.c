@@ -72,6 +72,20 @@ static void trim(int most) {
   }
 }
 
+void h5fast_virtual_sources_give_way(void) {
+  for (;;) {
+    h5fast_virtual_lock();
+    h5fast_virtual_source *source = oldest;
+    while (source && h5fast_source_descriptor(source->object->file->source) < 0) {
+      source = source->newer;
+    }
+    h5fast_object *object = source ? evict(source) : NULL;
+    h5fast_virtual_unlock();
+    if (!object) return;
+    h5fast_object_release(object);
+  }
+}
+
 static h5fast_status fail_changed(const h5fast_object *dataset, const h5fast_virtual_source *source,
                                   h5fast_error *error) {
   return H5FAST_OBJECT_FAIL(error, H5FAST_E_CHANGED, dataset,
@@ -84,7 +98,7 @@ h5fast_status h5fast_virtual_source_verify(const h5fast_object *dataset,
                                            const h5fast_virtual_source *source,
                                            h5fast_error *error) {
   bool ignores_changes = dataset->file->source->ignores_changes;
-  return !source->path || h5fast_stamp_matches(&source->stamp, source->path, ignores_changes)
+  return !source->path || h5fast_watch_is_at(source->watch, source->path, ignores_changes)
              ? H5FAST_OK
              : fail_changed(dataset, source, error);
 }
@@ -142,6 +156,7 @@ static h5fast_status keep(const h5fast_object *dataset, h5fast_virtual_source *s
     *(is_own ? &source->own_name : &source->path) = text;
     source->address = object->address;
     source->stamp = file->source->stamp;
+    source->watch = h5fast_watch_retain(file->source->watch);
     text = NULL;
   }
   bool is_same = h5fast_stamp_is_unchanged(&source->stamp, &file->source->stamp,

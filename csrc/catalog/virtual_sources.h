@@ -14,6 +14,7 @@ typedef struct h5fast_virtual_source {
   bool is_known;
   char *path; /* of its file, if that is another local one */
   h5fast_stamp stamp;
+  h5fast_watch *watch; /* a reference, if its file is local */
   /* In the virtual dataset's own file it is found again by these: kept open, it would keep that
    * file alive for ever. */
   char *own_name;
@@ -35,13 +36,17 @@ int h5fast_virtual_sources_at_once(void);
 
 /* Gives a reference to a source of `dataset`. A missing one is H5FAST_E_EXTERNAL without `exists`.
  */
-h5fast_status h5fast_virtual_source_open(h5fast_object *dataset, h5fast_virtual_source *source,
-                                         h5fast_object **object, bool *exists, h5fast_error *error);
+H5FAST_PRIVATE h5fast_status h5fast_virtual_source_open(h5fast_object *dataset,
+                                                        h5fast_virtual_source *source,
+                                                        h5fast_object **object, bool *exists,
+                                                        h5fast_error *error);
 /* For one that has been opened: H5FAST_E_CHANGED unless its path still leads to the same bytes. */
 h5fast_status h5fast_virtual_source_verify(const h5fast_object *dataset,
                                            const h5fast_virtual_source *source,
                                            h5fast_error *error);
 /* Stops keeping it open. */
 void h5fast_virtual_source_close(h5fast_virtual_source *source);
+/* Stops keeping any that holds a descriptor. */
+void h5fast_virtual_sources_give_way(void);
 
 #endif

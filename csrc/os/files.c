@@ -2,10 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #ifdef __APPLE__
+#define st_atim st_atimespec
 #define st_mtim st_mtimespec
 #define st_ctim st_ctimespec
 #endif
@@ -24,8 +25,14 @@ static int64_t nanoseconds(struct timespec time) {
 }
 
 static h5fast_file_type describe(const struct stat *status, h5fast_stamp *stamp) {
-  *stamp = (h5fast_stamp){status->st_dev, status->st_ino, status->st_size,
-                          nanoseconds(status->st_mtim), nanoseconds(status->st_ctim)};
+  *stamp = (h5fast_stamp){.device = status->st_dev,
+                          .inode = status->st_ino,
+                          .size = status->st_size,
+                          .modified_ns = nanoseconds(status->st_mtim),
+                          .status_changed_ns = nanoseconds(status->st_ctim),
+                          .accessed_ns = nanoseconds(status->st_atim),
+                          .access = {status->st_mode, status->st_uid, status->st_gid},
+                          .links = (uint32_t)status->st_nlink};
   if (S_ISREG(status->st_mode)) return H5FAST_REGULAR;
   return S_ISDIR(status->st_mode) ? H5FAST_FOLDER : H5FAST_SPECIAL;
 }
@@ -101,24 +108,15 @@ int64_t h5fast_descriptor_read(int descriptor, int64_t position, size_t size, vo
   return (int64_t)done;
 }
 
-bool h5fast_descriptor_is_locked(int descriptor, bool is_duplicate) {
-  if (!is_duplicate) {
-    /* Any failure but a conflict means a file system without locks, where we cannot tell. */
-    if (flock(descriptor, LOCK_SH | LOCK_NB) != 0) return errno == EWOULDBLOCK;
-    flock(descriptor, LOCK_UN);
-    return false;
-  }
-#ifdef F_GETLEASE
-  /* The caller's own write lease shows that nobody else has it open, and opening would break it. */
-  if (fcntl(descriptor, F_GETLEASE) == F_WRLCK) return false;
+size_t h5fast_descriptor_name(int descriptor, char *name) {
+#ifdef F_GETPATH
+  return fcntl(descriptor, F_GETPATH, name) ? 0 : strlen(name);
+#else
+  char link[32];
+  snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor);
+  ssize_t length = readlink(link, name, PATH_MAX);
+  return length < 0 ? 0 : (size_t)length;
 #endif
-  /* Testing a duplicate would release any lock that the caller has, so open the file afresh. */
-  char path[32];
-  snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
-  int reopened = open_for_reading(path, O_NONBLOCK);
-  bool locked = reopened >= 0 && h5fast_descriptor_is_locked(reopened, false);
-  h5fast_descriptor_close(reopened);
-  return locked;
 }
 
 void h5fast_descriptor_keep_access_time(int descriptor) {

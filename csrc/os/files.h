@@ -7,7 +7,11 @@
 /* Which file it is, and which version of it. */
 typedef struct {
   uint64_t device, inode;
-  int64_t size, modified_ns, status_changed_ns;
+  int64_t size, modified_ns, status_changed_ns, accessed_ns;
+  struct {
+    uint32_t mode, owner, group;
+  } access;
+  uint32_t links;
 } h5fast_stamp;
 
 typedef enum { H5FAST_NO_FILE, H5FAST_REGULAR, H5FAST_FOLDER, H5FAST_SPECIAL } h5fast_file_type;
@@ -28,8 +32,8 @@ int h5fast_descriptor_duplicate(int descriptor);
 void h5fast_descriptor_close(int descriptor);
 /* Returns `size`, or less at the end of the file, or -1. */
 int64_t h5fast_descriptor_read(int descriptor, int64_t position, size_t size, void *out);
-/* Whether a writer has it under flock. A duplicate shares its locks with the original. */
-bool h5fast_descriptor_is_locked(int descriptor, bool is_duplicate);
+/* Writes where the file is now to `name`, of PATH_MAX bytes, and returns the length, or 0. */
+size_t h5fast_descriptor_name(int descriptor, char *name);
 /* Stops reads from updating the access time, if the file is the user's own. */
 void h5fast_descriptor_keep_access_time(int descriptor);
 /* Whether that byte is outside the page cache. Finding out may wait for it. */
@@ -43,6 +47,10 @@ void h5fast_unmap(const uint8_t *bytes, int64_t size);
 
 /* How many descriptors the process may have open. */
 int64_t h5fast_descriptor_limit(void);
+/* Whether the process had used half of those when it got this one, which was the lowest free. */
+static inline bool h5fast_descriptor_is_scarce(int descriptor) {
+  return descriptor >= h5fast_descriptor_limit() / 2;
+}
 /* Whether the process could open two more descriptors, or map that much more memory. */
 bool h5fast_has_spare_descriptors(void);
 bool h5fast_has_spare_memory(size_t bytes);

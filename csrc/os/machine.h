@@ -13,6 +13,8 @@ H5FAST_PRIVATE int h5fast_default_threads(void);
 H5FAST_PRIVATE int64_t h5fast_default_max_bytes(void);
 
 int64_t h5fast_clock_ns(void);
+#define H5FAST_DAY_NS INT64_C(86400000000000)
+
 /* Since the epoch, as in a file's stamp. */
 int64_t h5fast_date_ns(void);
 

@@ -11,8 +11,8 @@ typedef struct h5fast_backend {
   /* For sharing.c. */
   bool is_shared;
   int descriptor;
-  h5fast_stamp stamp;
-  uint64_t serial; /* 0 until its sources may have the same one */
+  h5fast_watch *watch; /* a reference */
+  uint64_t serial;     /* 0 until its sources may have the same one */
   struct h5fast_backend *next;
 } h5fast_backend;
 

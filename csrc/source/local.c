@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "os/machine.h"
-#include "source/kind.h"
+#include "source/local.h"
 
 enum {
   LOAD_STEP_BYTES = 8 << 20,
@@ -17,10 +17,10 @@ enum {
 /* A pread from the page cache, and a miss in the processor's. */
 static const h5fast_source_costs descriptor_costs = {600, 4096}, memory_costs = {16, 4096};
 
-__attribute__((cold, noinline)) static h5fast_status fail_system(const char *name,
-                                                                 const char *object,
-                                                                 const char *doing,
-                                                                 h5fast_error *error) {
+__attribute__((cold, noinline)) h5fast_status h5fast_local_fail_system(const char *name,
+                                                                       const char *object,
+                                                                       const char *doing,
+                                                                       h5fast_error *error) {
   return h5fast_fail(error, errno == ENOMEM ? H5FAST_E_MEMORY : H5FAST_E_IO, name, object,
                      "cannot %s: %s", doing, strerror(errno));
 }
@@ -40,8 +40,9 @@ static inline h5fast_status read_one(const h5fast_source *source, const h5fast_r
   int64_t got = h5fast_descriptor_read(source->descriptor, source->base + read->offset,
                                        (size_t)read->size, read->to);
   if (got == read->size) return H5FAST_OK;
-  return got >= 0 || errno == ESTALE ? fail_changed(source, object, false, error)
-                                     : fail_system(source->name, object, "read it", error);
+  return got >= 0 || errno == ESTALE
+             ? fail_changed(source, object, false, error)
+             : h5fast_local_fail_system(source->name, object, "read it", error);
 }
 
 /* Not inlined, so that a single read saves no registers for it. */
@@ -62,10 +63,16 @@ __attribute__((noinline)) static h5fast_status read_several(const h5fast_source 
   return H5FAST_OK;
 }
 
-static h5fast_status read_file(const h5fast_source *source, const h5fast_read *reads, int count,
-                               const char *object, h5fast_error *error) {
-  return count == 1 ? read_one(source, reads, object, error)
-                    : read_several(source, reads, count, object, error);
+h5fast_status h5fast_local_read(const h5fast_source *source, const h5fast_read *reads, int count,
+                                const char *object, h5fast_error *error) {
+  H5FAST_TRY(count == 1 ? read_one(source, reads, object, error)
+                        : read_several(source, reads, count, object, error));
+  for (const h5fast_read *read = reads; read < reads + count; read++) {
+    if (read->size) {
+      h5fast_watch_note_read(source->watch, source->base + read->offset, read->size, read->to);
+    }
+  }
+  return H5FAST_OK;
 }
 
 static h5fast_status read_memory(const h5fast_source *source, const h5fast_read *reads, int count,
@@ -82,15 +89,15 @@ static h5fast_status verify_file(const h5fast_source *source, bool ignores_chang
   int descriptor = source->descriptor;
   if (descriptor < 0 || (ignores_changes && !h5fast_source_is_volatile(source))) return H5FAST_OK;
   h5fast_stamp now;
-  if (!h5fast_stat_descriptor(descriptor, &now)) {
-    return errno == ESTALE ? fail_changed(source, object, false, error)
-                           : fail_system(source->name, object, "check it for changes", error);
+  h5fast_verdict verdict = h5fast_watch_judge(source->watch, descriptor, &now);
+  if (verdict == H5FAST_SAME) return H5FAST_OK;
+  if (verdict == H5FAST_CANNOT_TELL) {
+    return errno == ESTALE
+               ? fail_changed(source, object, false, error)
+               : h5fast_local_fail_system(source->name, object, "check it for changes", error);
   }
   bool shrank = now.size < (ignores_changes ? source->base + source->size : source->stamp.size);
-  if (!shrank && (ignores_changes || h5fast_stamp_is_same_version(&now, &source->stamp))) {
-    return H5FAST_OK;
-  }
-  return fail_changed(source, object, !shrank, error);
+  return ignores_changes && !shrank ? H5FAST_OK : fail_changed(source, object, !shrank, error);
 }
 
 static bool is_cold(const h5fast_source *source, int64_t offset) {
@@ -103,7 +110,7 @@ static void prefetch(const h5fast_source *source, int64_t offset, int64_t size) 
   h5fast_descriptor_advise(source->descriptor, source->base + offset, size, is_long);
 }
 
-static void close_local(h5fast_source *source, bool is_last) {
+void h5fast_local_close(h5fast_source *source, bool is_last) {
   if (h5fast_source_is_volatile(source)) h5fast_unmap(source->bytes, source->size);
   if (is_last) h5fast_descriptor_close(source->descriptor);
   free(source->copy);
@@ -111,9 +118,10 @@ static void close_local(h5fast_source *source, bool is_last) {
 
 /* A mapping offers `bytes`, but where a read is asked for it takes the descriptor's, so that a
  * shrunken file is an error. Memory inflated from an archive still watches the archive. */
-static const h5fast_source_kind file_kind = {read_file, verify_file, is_cold, prefetch,
-                                             close_local};
-static const h5fast_source_kind memory_kind = {read_memory, verify_file, NULL, NULL, close_local};
+static const h5fast_source_kind file_kind = {h5fast_local_read, verify_file, is_cold, prefetch,
+                                             h5fast_local_close};
+static const h5fast_source_kind memory_kind = {read_memory, verify_file, NULL, NULL,
+                                               h5fast_local_close};
 
 /* Takes over `descriptor`, which is -1 if opening it failed. */
 static h5fast_status adopt(int descriptor, int64_t base, int64_t size, const char *name,
@@ -121,27 +129,31 @@ static h5fast_status adopt(int descriptor, int64_t base, int64_t size, const cha
   h5fast_stamp stamp;
   h5fast_file_type type =
       descriptor < 0 ? H5FAST_NO_FILE : h5fast_stat_descriptor(descriptor, &stamp);
+  h5fast_watch *watch = NULL;
   h5fast_status status;
   if (type == H5FAST_SPECIAL) {
     status = h5fast_fail(error, H5FAST_E_FORMAT, name, NULL,
                          "this is a pipe, socket or device; read it into memory and open that");
   } else if (type != H5FAST_REGULAR) {
     if (type == H5FAST_FOLDER) errno = EISDIR;
-    status = fail_system(name, NULL, "open it", error);
+    status = h5fast_local_fail_system(name, NULL, "open it", error);
   } else if (base < 0 || base > stamp.size || size > stamp.size - base) {
     status = h5fast_fail(error, H5FAST_E_FORMAT, name, NULL,
                          "the file is cut short: it has %" PRId64 " bytes and needs %" PRId64
                          "; copy or download it again",
                          stamp.size, h5fast_size_add(base, size));
-  } else if (!(*source = h5fast_source_create(&file_kind, descriptor_costs,
+  } else if (!(watch = h5fast_watch_create(&stamp)) ||
+             !(*source = h5fast_source_create(&file_kind, descriptor_costs,
                                               size < 0 ? stamp.size - base : size, name))) {
     status = h5fast_fail_memory(error, name, NULL);
   } else {
     (*source)->descriptor = descriptor;
     (*source)->base = base;
     (*source)->stamp = stamp;
+    (*source)->watch = watch;
     return H5FAST_OK;
   }
+  h5fast_watch_release(watch);
   h5fast_descriptor_close(descriptor);
   return status;
 }
@@ -171,7 +183,7 @@ h5fast_status h5fast_source_map(h5fast_source *source, h5fast_error *error) {
   if (source->bytes || source->kind != &file_kind) return H5FAST_OK;
   source->bytes = h5fast_map(source->descriptor, source->base, source->size);
   if (!source->bytes)
-    return fail_system(source->name, NULL, "map it (open it without mmap)", error);
+    return h5fast_local_fail_system(source->name, NULL, "map it (open it without mmap)", error);
   source->costs = memory_costs;
   return H5FAST_OK;
 }
@@ -205,8 +217,12 @@ h5fast_status h5fast_source_load(h5fast_source *source,
     }
     h5fast_source_adopt_memory(source, copy, source->size);
   }
+  return h5fast_local_let_go(source) ? H5FAST_OK : h5fast_fail_memory(error, source->name, NULL);
+}
+
+bool h5fast_local_let_go(h5fast_source *source) {
   h5fast_backend *own = calloc(1, sizeof *own);
-  if (!own) return h5fast_fail_memory(error, source->name, NULL);
+  if (!own) return false;
   own->references = 1;
   if (atomic_fetch_sub(&source->backend->references, 1) == 1) {
     h5fast_descriptor_close(source->descriptor);
@@ -214,5 +230,5 @@ h5fast_status h5fast_source_load(h5fast_source *source,
   }
   source->backend = own;
   source->descriptor = -1;
-  return H5FAST_OK;
+  return true;
 }

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "base/bytes.h"
+#include "os/machine.h"
+#include "os/writers.h"
 #include "source/misses.h"
 #include "source/probe_foreign.h"
 #include "source/zip.h"
@@ -84,8 +86,7 @@ static superblock parse(const uint8_t *bytes) {
   const size_t used = H5FAST_MIN(width, 8);
   block.width = width;
   block.size += 4 * width;
-  /* Older versions have these flags too, but libhdf5 leaves them set in finished files. */
-  block.flags = version >= 3 ? bytes[11] : 0;
+  block.flags = bytes[version < 2 ? 20 : 11];
   block.base = h5fast_little_endian(bytes + first, used);
   block.end = h5fast_little_endian(bytes + first + 2 * width, used);
   block.driver = version < 2 ? h5fast_little_endian(bytes + first + 3 * width, used) : UINT64_MAX;
@@ -109,6 +110,20 @@ static bool is_one_part(const h5fast_source *source, int64_t at, const superbloc
           memcmp(driver.bytes + 8, "NCSAmult", 8) == 0);
 }
 
+/* Asking is slow, so it waits for a sign of a writer: the superblock's flag, or no sound
+ * superblock. A writer sets the flag when it opens the file, so one that is older than a day is
+ * taken as stale. */
+static h5fast_status refuse_if_locked(const h5fast_source *source, h5fast_error *error) {
+  const h5fast_stamp *stamp = &source->stamp;
+  if (source->descriptor < 0 || stamp->status_changed_ns < h5fast_date_ns() - H5FAST_DAY_NS ||
+      !h5fast_descriptor_is_locked(source->descriptor, stamp->inode, source->is_duplicate)) {
+    return H5FAST_OK;
+  }
+  return h5fast_fail(error, H5FAST_E_CHANGED, source->name, NULL,
+                     "the file is being written: a writer holds its lock; wait until the writer "
+                     "closes it, or pass locking=False");
+}
+
 static h5fast_status check(const h5fast_source *source, const window *view, bool refuse_writers,
                            h5fast_error *error) {
   const superblock block = parse(view->bytes);
@@ -126,9 +141,13 @@ static h5fast_status check(const h5fast_source *source, const window *view, bool
                        "its superblock is damaged; download or copy the file again");
   }
   if (refuse_writers && (block.flags & (OPEN_FOR_WRITING | OPEN_FOR_SWMR_WRITING))) {
-    return h5fast_fail(error, H5FAST_E_CHANGED, source->name, NULL,
-                       "the file is being written, or its writer never closed it; wait for the "
-                       "writer, run `h5clear -s` if it has died, or pass locking=False");
+    /* Some releases of libhdf5 left the flag set in finished files of the older versions. */
+    if (block.version >= 3) {
+      return h5fast_fail(error, H5FAST_E_CHANGED, source->name, NULL,
+                         "the file is being written, or its writer never closed it; wait for the "
+                         "writer, run `h5clear -s` if it has died, or pass locking=False");
+    }
+    H5FAST_TRY(refuse_if_locked(source, error));
   }
   /* `base` is where the writer put the superblock. A header added since has moved everything. */
   const uint64_t needed = block.end - block.base + (uint64_t)view->at;
@@ -153,14 +172,8 @@ static h5fast_status refuse_foreign(const h5fast_source *source, const window *h
   return h5fast_fail(error, H5FAST_E_FORMAT, source->name, NULL, "%s is %s", subject, what);
 }
 
-h5fast_status h5fast_probe(h5fast_source *source, bool refuse_writers, int64_t max_bytes,
+static h5fast_status probe(h5fast_source *source, bool refuse_writers, int64_t max_bytes,
                            int64_t *superblock_at, h5fast_error *error) {
-  if (refuse_writers && source->descriptor >= 0 &&
-      h5fast_descriptor_is_locked(source->descriptor, source->is_duplicate)) {
-    return h5fast_fail(error, H5FAST_E_CHANGED, source->name, NULL,
-                       "the file is being written: a writer holds its lock; wait until the writer "
-                       "closes it, or pass locking=False");
-  }
   window head, view;
   H5FAST_TRY(search(source, &head, &view, error));
   /* A member can lie where a user block would end, but then its superblock does not say so. */
@@ -176,4 +189,11 @@ h5fast_status h5fast_probe(h5fast_source *source, bool refuse_writers, int64_t m
     h5fast_descriptor_keep_access_time(source->descriptor);
   *superblock_at = view.at;
   return check(source, &view, refuse_writers, error);
+}
+
+h5fast_status h5fast_probe(h5fast_source *source, bool refuse_writers, int64_t max_bytes,
+                           int64_t *superblock_at, h5fast_error *error) {
+  h5fast_status status = probe(source, refuse_writers, max_bytes, superblock_at, error);
+  if (status == H5FAST_E_FORMAT && refuse_writers) H5FAST_TRY(refuse_if_locked(source, error));
+  return status;
 }

@@ -1,6 +1,5 @@
-/* Lets the sources that are open on one unchanged file use one descriptor and one serial. */
+/* Lets the sources that are open on one unchanged file use one descriptor, watch and serial. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "os/locks.h"
 #include "os/machine.h"
@@ -24,6 +23,11 @@ static bool join(h5fast_backend *backend) {
   return count > 0;
 }
 
+static bool is_same(const h5fast_stamp *a, const h5fast_stamp *b) {
+  return a->device == b->device && a->inode == b->inode && h5fast_stamp_is_same_version(a, b) &&
+         a->status_changed_ns == b->status_changed_ns;
+}
+
 void h5fast_source_share(h5fast_source *source) {
   if (source->descriptor < 0 || source->is_duplicate) return;
   const h5fast_stamp *stamp = &source->stamp;
@@ -32,13 +36,14 @@ void h5fast_source_share(h5fast_source *source) {
   h5fast_backend *own = source->backend, **bucket = &buckets[stamp->inode % BUCKETS];
   h5fast_acquire(H5FAST_LOCK_SHARED_SOURCES);
   h5fast_backend *backend = *bucket;
-  while (backend && (memcmp(&backend->stamp, stamp, sizeof *stamp) || !join(backend))) {
+  while (backend && (!is_same(&backend->watch->stamp, stamp) || backend->watch->was_rewritten ||
+                     !join(backend))) {
     backend = backend->next;
   }
   if (!backend) {
     own->is_shared = true;
     own->descriptor = source->descriptor;
-    own->stamp = *stamp;
+    own->watch = h5fast_watch_retain(source->watch);
     own->next = *bucket;
     *bucket = backend = own;
   }
@@ -48,6 +53,8 @@ void h5fast_source_share(h5fast_source *source) {
   if (backend == own) return;
   h5fast_descriptor_close(source->descriptor);
   free(own);
+  h5fast_watch_release(source->watch);
+  source->watch = h5fast_watch_retain(backend->watch);
   source->backend = backend;
   source->descriptor = backend->descriptor;
 }
@@ -55,10 +62,11 @@ void h5fast_source_share(h5fast_source *source) {
 void h5fast_backend_free(h5fast_backend *backend) {
   if (backend->is_shared) {
     h5fast_acquire(H5FAST_LOCK_SHARED_SOURCES);
-    h5fast_backend **link = &buckets[backend->stamp.inode % BUCKETS];
+    h5fast_backend **link = &buckets[backend->watch->stamp.inode % BUCKETS];
     while (*link != backend) link = &(*link)->next;
     *link = backend->next;
     h5fast_release(H5FAST_LOCK_SHARED_SOURCES);
+    h5fast_watch_release(backend->watch);
   }
   free(backend);
 }

@@ -60,8 +60,10 @@ bool h5fast_source_leave(h5fast_source *source) {
 }
 
 void h5fast_source_free(h5fast_source *source) {
-  if (source && source->users) h5fast_source_close(source);
-  if (source) h5fast_remote_release(source->remote);
+  if (!source) return;
+  if (source->users) h5fast_source_close(source);
+  h5fast_remote_release(source->remote);
+  h5fast_watch_release(source->watch);
   free(source);
 }
 

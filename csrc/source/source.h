@@ -10,7 +10,7 @@
 #include <stdatomic.h>
 
 #include "os/ring.h"
-#include "source/stamp.h"
+#include "source/watch.h"
 
 typedef struct {
   int64_t read_ns;   /* of one read, before it copies anything */
@@ -34,6 +34,7 @@ typedef struct {
   const uint8_t *memory; /* the same, unless mapped: nothing can change or take these */
   h5fast_source_costs costs;
   h5fast_stamp stamp;           /* at open; zeros for memory, and made up for a remote object */
+  h5fast_watch *watch;          /* of the local file that it was opened on, or NULL */
   struct h5fast_remote *remote; /* what its bytes are, or were, fetched from by ranges; or NULL */
   bool in_archive;
   bool has_unverified_crc; /* a stored zip member */
@@ -47,12 +48,13 @@ typedef struct {
   /* For this folder alone. */
   const struct h5fast_source_kind *kind;
   struct h5fast_backend *backend;
-  int descriptor;    /* the backend's, or -1 */
-  bool is_duplicate; /* of the caller's descriptor, whose locks and settings it shares */
-  int64_t base;      /* where the bytes begin in the backend */
-  uint8_t *copy;     /* of the bytes, if the source owns one */
-  char padding[64];  /* so that counting users does not take the rest from other cores' caches */
-  atomic_int users;  /* the last to leave releases the backend */
+  int descriptor;          /* the backend's, or -1 */
+  const char *parked_path; /* borrowed; NULL unless it is parked */
+  bool is_duplicate;       /* of the caller's descriptor, whose locks and settings it shares */
+  int64_t base;            /* where the bytes begin in the backend */
+  uint8_t *copy;           /* of the bytes, if the source owns one */
+  char padding[64]; /* so that counting users does not take the rest from other cores' caches */
+  atomic_int users; /* the last to leave releases the backend */
   h5fast_call_count calls[H5FAST_CALL_COUNTS];
 } h5fast_source;
 
@@ -96,6 +98,13 @@ H5FAST_PRIVATE h5fast_status h5fast_source_load(h5fast_source *source,
                                                             int64_t total),
                                                 void *context, h5fast_error *error);
 
+/* Gives up the descriptor, and from then on opens `path` for each read. Nobody else may be using
+ * the source. Renaming or unlinking the file then counts as a change. */
+void h5fast_source_park(h5fast_source *source, const char *path);
+/* Gives a new descriptor of a local source's file, for the caller to close. */
+H5FAST_PRIVATE h5fast_status h5fast_source_reopen(const h5fast_source *source, int *descriptor,
+                                                  const char *object, h5fast_error *error);
+
 /* Reads exactly `size` bytes. Unless it is remote, that takes no lock and allocates nothing.
  * `object` is for messages. */
 H5FAST_PRIVATE h5fast_status h5fast_source_read(const h5fast_source *source, int64_t offset,
@@ -105,7 +114,7 @@ H5FAST_PRIVATE h5fast_status h5fast_source_read(const h5fast_source *source, int
 h5fast_status h5fast_source_read_many(const h5fast_source *source, const h5fast_read *reads,
                                       int count, const char *object, h5fast_error *error);
 
-/* H5FAST_E_CHANGED if the file's size or modification time differ from those at open. */
+/* H5FAST_E_CHANGED if the file has been rewritten since it was opened. */
 H5FAST_PRIVATE h5fast_status h5fast_source_compare(const h5fast_source *source, const char *object,
                                                    h5fast_error *error);
 /* The same, unless the source ignores changes. Even then a mapped file may not have shrunk. */
@@ -129,7 +138,7 @@ static inline uintptr_t h5fast_source_position(const h5fast_source *source, int6
 }
 
 /* The descriptor of the local file that it reads or watches, or -1, and where its bytes begin
- * there. A user may map that, or pass it to another process. */
+ * there. */
 static inline int h5fast_source_descriptor(const h5fast_source *source) {
   return source->descriptor;
 }

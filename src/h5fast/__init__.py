@@ -5,7 +5,6 @@ For code that only reads, ``import h5fast as h5py`` works too.
 
 from importlib import import_module as _import_module
 
-from . import _pickles  # noqa: F401
 from ._errors import (
     DTypeError,
     Error,

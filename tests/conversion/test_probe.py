@@ -164,13 +164,17 @@ def test_a_file_that_its_writer_never_closed(read, tmp_path):
 
 def test_a_writers_lock_is_seen_and_the_callers_is_kept(tmp_path):
     path = tmp_path / "locked.h5"
-    path.write_bytes(HDF5)
-    with path.open("rb") as ours, path.open("rb") as writers:
+    with h5py.File(tmp_path / "live.h5", "w", libver="earliest") as live:
+        live["x"] = VALUES
+        live.flush()
+        path.write_bytes((tmp_path / "live.h5").read_bytes())  # with a writer's flag
+    with path.open("rb") as ours, path.open("r+b") as writers:
         fcntl.flock(writers, fcntl.LOCK_EX)
         for source in (path, ours):
             with pytest.raises(h5fast.FileChangedError, match="locking=False"):
                 h5fast.File(source)
         fcntl.flock(writers, fcntl.LOCK_UN)
+        np.testing.assert_array_equal(h5fast.read(path, "x"), VALUES)
 
         fcntl.flock(ours, fcntl.LOCK_SH)
         np.testing.assert_array_equal(h5fast.read(ours, "x"), VALUES)

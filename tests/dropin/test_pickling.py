@@ -44,6 +44,14 @@ def test_objects_come_back_as_themselves(path):
         assert again(f["g/x"].astype("f4"))[:].tolist() == [1, 2, 3]
 
 
+def test_helper_objects(path):
+    with h5fast.File(path) as f:
+        assert f["g/x"][again(h5fast.MultiBlockSlice(stride=2, count=2))].tolist() == [1, 3]
+        assert len(again(f["g/x"].dims)) == 1
+        assert "/g/x" in [node.path for node in again(h5fast.tree(f))]
+    assert again(h5fast.check_string_dtype(h5fast.string_dtype())).encoding == "utf-8"
+
+
 def test_the_path_is_absolute_and_the_options_are_kept(path, monkeypatch):
     monkeypatch.chdir(path.parent)
     with h5fast.File("f.h5", external="none") as f:

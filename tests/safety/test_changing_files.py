@@ -113,16 +113,19 @@ def test_we_never_block_a_writer_or_ask_to_write(tmp_path):
             writer["more"] = 1
 
 
-@pytest.mark.parametrize("refusal", ["ENOLCK", "ENOSYS", "EOPNOTSUPP", "EROFS"])
-def test_a_file_system_without_locks(tmp_path, preload, refusal):
-    library = preload(
-        f"#include <errno.h>\nint flock(int f, int o) {{ errno = {refusal}; return -1; }}"
-    )
+def test_opening_takes_no_lock_that_a_writer_could_meet(tmp_path, preload):
+    """libhdf5 empties a file before it asks for its lock, and gives up if that is refused."""
+    library = preload("#include <stdlib.h>\nint flock(int f, int o) { abort(); }")
     code = """
-        import fcntl, sys, h5fast
-        try:
-            fcntl.flock(open(sys.argv[1]), fcntl.LOCK_SH)
-        except OSError:
-            print(h5fast.read(sys.argv[1], "packed", 0))
+        import sys, h5fast
+        for path in sys.argv[1:]:
+            try:
+                print(h5fast.read(path, "packed", 0))
+            except h5fast.FileChangedError:
+                print("refused")
     """
-    assert run_python(code, write(tmp_path / "model.h5", 7), LD_PRELOAD=library) == "7"
+    paths = [write(tmp_path / f"{name}.h5", 7) for name in ("finished", "live", "emptied")]
+    with h5py.File(paths[1], "a", locking=True), paths[2].open("wb") as emptied:
+        fcntl.flock(emptied, fcntl.LOCK_EX)
+        printed = run_python(code, *paths, LD_PRELOAD=library)
+    assert printed.split() == ["7", "refused", "refused"]

@@ -17,8 +17,8 @@ from .attributes import AttributeManager
 from .handle import ObjectHandle
 from .identifiers import ObjectID, TypeID
 from .lazy import lazy
-from .origin import Origin
-from .pickling import origin_of
+from .origin import LocalOrigin, Origin
+from .pickling import ELSEWHERE, Sources, origin_of, sources_of
 from .refusals import writer
 
 if TYPE_CHECKING:
@@ -97,8 +97,12 @@ class HLObject(ObjectHandle):
         # Not the class itself, which claims to be h5py's under compat.install().
         kind = "file" if self._is_file else self._kind
         if not self._bound:
-            return _unpickle, (kind, self._origin, self._pickled_name)
-        return _unpickle, (kind, origin_of(self._file), self._name_in_file())
+            origin, name, sources = self._origin, self._pickled_name, self._pickled_sources
+        else:
+            origin, name, sources = origin_of(self._file), self._name_in_file(), None
+            if self._reads_other_files:  # checking remote ones would take a request for each
+                sources = self._sources.local if isinstance(origin, LocalOrigin) else ()
+        return _unpickle, (kind, origin, name) if sources is None else (kind, origin, name, sources)
 
     def __copy__(self) -> Any:
         copy = type(self).__new__(type(self))
@@ -106,13 +110,22 @@ class HLObject(ObjectHandle):
         return copy
 
     def __dask_tokenize__(self) -> tuple[object, ...]:
-        """The same in every process, for as long as the file is unchanged."""
-        if not self._bound:
+        """The same in every process, for as long as the file and its sources are unchanged."""
+        if not self._bound and self._pickled_sources is None:
             return "h5fast", *self._origin.token, self._pickled_name
         file = self._file
+        sources = self._sources.token if self._reads_other_files else ()
         if file.path is None and file.url is None:
-            return "h5fast", os.getpid(), *self._identity
-        return "h5fast", *origin_of(file).token, self._name_in_file()
+            return "h5fast", os.getpid(), *self._identity, *sources
+        return "h5fast", *origin_of(file).token, self._name_in_file(), *sources
+
+    @property
+    def _reads_other_files(self) -> bool:
+        return self._kind == "dataset" and self._node.storage in ELSEWHERE
+
+    @lazy
+    def _sources(self) -> Sources:
+        return sources_of(self._file, self._node)
 
     def _name_in_file(self) -> str:
         """``name`` may have come from a reference, or have begun in another file."""
@@ -160,10 +173,12 @@ class HLObject(ObjectHandle):
         return f'"{printable(text if self._kind == "group" else posixpath.basename(text))}"'
 
 
-def _unpickle(kind: str, origin: Origin, name: str) -> HLObject:
+def _unpickle(
+    kind: str, origin: Origin, name: str, sources: tuple[LocalOrigin, ...] | None = None
+) -> HLObject:
     cls = HLObject._classes[kind]
     restored: HLObject = cls.__new__(cls)
-    restored._origin, restored._pickled_name = origin, name
+    restored._origin, restored._pickled_name, restored._pickled_sources = origin, name, sources
     return restored
 
 

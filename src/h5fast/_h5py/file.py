@@ -14,7 +14,6 @@ from .base import Datatype, HLObject
 from .dataset import Dataset
 from .group import Group
 from .identifiers import FileID
-from .remote_origin import RemoteOrigin
 
 if TYPE_CHECKING:
     from types import TracebackType
@@ -134,23 +133,16 @@ class File(Group):
 
         Without a path, whether the open file was rewritten.
         """
-        expected: tuple[object, ...]
-        if self._bound and self._file.transport:
-            return bool(self._file.transport.changed())
-        if not self._bound and isinstance(self._origin, RemoteOrigin):
+        if not self._bound:
             return self._origin.changed()
-        if self._bound:
-            path, expected = self._file.path, self._file.stamp
-        else:
-            path, expected = self._origin.path, self._origin.stamp
-        if path is None:
+        file = self._file
+        if file.transport:
+            return bool(file.transport.changed())
+        if file.path is None:
             self._require_open()
-            return self._file.was_rewritten()
-        try:
-            now = os.stat(path)
-        except (FileNotFoundError, NotADirectoryError):
-            return True
-        return (now.st_dev, now.st_ino, now.st_size, now.st_mtime_ns)[-len(expected) :] != expected
+            return file.was_rewritten()
+        # The open file is asked first, since its path may no longer be ours to open.
+        return (not file.closed and file.was_rewritten()) or not file.version.is_at(file.path)
 
     def flush(self) -> None:
         """Do nothing, as there is never anything to write."""

@@ -8,7 +8,7 @@ from .._errors import ClosedError, printable
 from .._native._engine import Handle
 from .._types.items import ItemType, item_of, own_dtype
 from .lazy import lazy
-from .origin import Origin
+from .origin import LocalOrigin, Origin
 
 if TYPE_CHECKING:
     import numpy as np
@@ -22,6 +22,7 @@ class ObjectHandle(_Base):
     # Only after unpickling, which leaves the file unopened until it is first used.
     _origin: Origin
     _pickled_name: str
+    _pickled_sources: tuple[LocalOrigin, ...] | None  # None unless it reads other files
 
     def __bool__(self) -> bool:
         return not self._closed
@@ -35,6 +36,8 @@ class ObjectHandle(_Base):
         return hash(self._identity)
 
     def _restore(self) -> None:
+        for source in self._pickled_sources or ():
+            source.require_unchanged()
         self._bind(*self._origin.handle.find(None, self._pickled_name))
 
     @property

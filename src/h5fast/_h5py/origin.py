@@ -1,27 +1,25 @@
-"""Enough to open the same local file again, and to know it is the same."""
+"""Enough to open the same file again, and to know it is the same."""
 
 from __future__ import annotations
 
 import os
+from abc import ABC, abstractmethod
 from typing import Any
 
 from .._errors import ClosedError, FileChangedError, printable
-from .._native._engine import FileHandle
+from .._native._engine import FileHandle, FileVersion
 from .._open.opening import open_handle
 from .lazy import lazy
 
 
-class Origin:
+class Origin(ABC):
     """Objects that were pickled together from one File share this, and so one descriptor."""
 
-    def __init__(self, path: str, options: dict[str, Any], size: int, version: object) -> None:
+    def __init__(self, path: str, options: dict[str, Any], *stamp: object) -> None:
         self.path = path
         self.options = options
-        self.stamp = size, version  # for a local file, its modification time
+        self.stamp = stamp
         self._closed = False
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Origin, (self.path, self.options, *self.stamp)
 
     @lazy
     def handle(self) -> FileHandle:
@@ -29,11 +27,11 @@ class Origin:
             raise ClosedError(f"{printable(self.path)}: the file is closed")
         return self._open()
 
-    def _open(self) -> FileHandle:
-        self._require_same(_stamp_at(self.path))  # first, as what is there now may not be HDF5
-        handle = open_handle(self.path, **self.options)
-        self._require_same(handle.stamp[2:])
-        return handle
+    @abstractmethod
+    def _open(self) -> FileHandle: ...
+
+    @abstractmethod
+    def changed(self) -> bool: ...
 
     @property
     def token(self) -> tuple[object, ...]:
@@ -50,13 +48,36 @@ class Origin:
             self.handle.close()
 
     def _require_same(self, stamp: tuple[object, ...]) -> None:
-        if stamp != self.stamp and self.options.get("detect_changes", True):
+        if stamp != self.stamp:
+            self._refuse_change()
+
+    def _refuse_change(self) -> None:
+        if self.options.get("detect_changes", True):
             raise FileChangedError(
-                f"{printable(self.path)}: the file was rewritten since this object was pickled; "
-                "open it again. If it is only touched or appended to, pass detect_changes=False"
+                f"{printable(self.path)}: the file was rewritten or replaced since this object was "
+                "pickled; open it again. If it is a copy, or is only touched or appended to, pass "
+                "detect_changes=False"
             )
 
 
-def _stamp_at(path: str) -> tuple[int, int]:
-    status = os.stat(path)
-    return status.st_size, status.st_mtime_ns
+class LocalOrigin(Origin):
+    def __init__(self, path: str, options: dict[str, Any], version: FileVersion) -> None:
+        super().__init__(path, options, *version.token)
+        self._version = version
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LocalOrigin, (self.path, self.options, self._version)
+
+    def changed(self) -> bool:
+        return not self._version.is_at(self.path)
+
+    def require_unchanged(self) -> None:
+        if self.changed():
+            os.stat(self.path)  # which raises if the file has gone
+            self._refuse_change()
+
+    def _open(self) -> FileHandle:
+        self.require_unchanged()  # first, as what is there now may not be HDF5
+        handle = open_handle(self.path, **self.options)
+        self.require_unchanged()
+        return handle

@@ -113,13 +113,22 @@ cdef extern from "source/transport.h" nogil:
 cdef extern from "source/source.h" nogil:
     ctypedef struct h5fast_stamp:
         uint64_t device, inode
-        int64_t size, modified_ns
+        int64_t size, modified_ns, status_changed_ns
+
+    ctypedef struct h5fast_watch:
+        h5fast_stamp stamp
+
+    h5fast_watch *h5fast_watch_import(const void *bytes)
+    h5fast_watch *h5fast_watch_retain(h5fast_watch *watch)
+    void h5fast_watch_release(h5fast_watch *watch)
+    bint h5fast_watch_is_at(h5fast_watch *watch, const char *path, bint ignores_changes)
 
     ctypedef struct h5fast_source:
         uint64_t serial
         int64_t size
         const uint8_t *memory
         h5fast_stamp stamp
+        h5fast_watch *watch
         h5fast_remote *remote
         bint in_archive, has_unverified_crc
         uint32_t member_crc
@@ -131,6 +140,8 @@ cdef extern from "source/source.h" nogil:
     h5fast_status h5fast_source_read(
         const h5fast_source *source, int64_t offset, size_t size, void *out, const char *name,
         h5fast_error *error)
+    h5fast_status h5fast_source_reopen(
+        const h5fast_source *source, int *descriptor, const char *name, h5fast_error *error)
     bint h5fast_source_enter(h5fast_source *source)
     bint h5fast_source_leave(h5fast_source *source)
     h5fast_status h5fast_source_load(
@@ -176,6 +187,7 @@ cdef extern from "catalog/file.h" nogil:
     bint h5fast_file_close(h5fast_file *file)
     h5fast_status h5fast_file_fail_closed(
         const h5fast_file *file, const char *name, h5fast_error *error)
+    void h5fast_file_give_way(h5fast_file *file)
     h5fast_status h5fast_file_verify(h5fast_file *file, const char *name, h5fast_error *error)
     void h5fast_file_retain(h5fast_file *file)
     void h5fast_file_release(h5fast_file *file)
@@ -270,6 +282,8 @@ cdef extern from "catalog/object.h" nogil:
         H5FAST_STORAGE_CHUNKED
         H5FAST_STORAGE_VIRTUAL
 
+    struct h5fast_virtual
+
     ctypedef struct h5fast_object:
         h5fast_file *file
         h5fast_kind kind
@@ -287,6 +301,7 @@ cdef extern from "catalog/object.h" nogil:
         int64_t offset
         int64_t *chunk_shape
         h5fast_pipeline pipeline
+        const h5fast_virtual *virtual
         int raw_file_count
         const h5fast_raw_file *raw_files
 
@@ -439,3 +454,18 @@ cdef extern from "engine/engine.h" nogil:
 
 cdef extern from "codec/cache.h" nogil:
     void h5fast_cache_set_budget(int64_t bytes)
+
+
+cdef extern from "<stdbool.h>":
+    ctypedef bint c_bool "bool"
+
+cdef extern from "catalog/virtual.h" nogil:
+    ctypedef struct h5fast_virtual_source:
+        h5fast_virtual_source *next
+
+    struct h5fast_virtual:
+        h5fast_virtual_source *sources
+
+    h5fast_status h5fast_virtual_source_open(
+        h5fast_object *dataset, h5fast_virtual_source *source, h5fast_object **found,
+        c_bool *exists, h5fast_error *error)

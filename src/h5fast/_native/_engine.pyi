@@ -260,6 +260,18 @@ class AttributesHandle:
     def _count(self) -> int: ...
 
 @final
+class FileVersion:
+    """One version of a local file. It pickles, for any process that sees the same file system."""
+
+    token: tuple[int, ...]  # equal in all those processes
+    def __init__(self, state: bytes) -> None: ...
+    def is_at(self, path: str) -> bool:
+        """Whether the path still leads to this version of this file."""
+
+def virtual_sources(node: Node) -> Iterator[Node | None]:
+    """Opens each of a virtual dataset's own sources in turn. None stands for one that fails."""
+
+@final
 class FileHandle:
     """An open file. It closes when it and all its nodes are gone. Use after close(): ValueError."""
 
@@ -270,6 +282,7 @@ class FileHandle:
     size: int
     options: dict[str, Any]  # the keywords that would open it in the same way
     stamp: tuple[int, int, int, int]  # device, inode, size, mtime_ns; zeros for memory
+    version: FileVersion  # of a local file
     identity: tuple[int, ...]  # equal for two opens of the same unchanged bytes
     max_bytes: int
     userblock_size: int
@@ -290,6 +303,8 @@ class FileHandle:
         """Raise FileChangedError if the open file's bytes were rewritten."""
     def was_rewritten(self) -> bool:
         """Whether they were, even with ``detect_changes=False``."""
+    def give_way(self) -> None:
+        """If descriptors are scarce, do without one between reads. Call it before any use."""
     def read_into_memory(self) -> None:
         """Do so if ``max_bytes`` holds the file. Only for a handle that nobody has used yet."""
     @property

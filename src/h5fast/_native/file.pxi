@@ -128,6 +128,9 @@ cdef class FileHandle:
             check_pending_exception()
             raise exception_for(&error)
 
+    def give_way(self):
+        core.h5fast_file_give_way(self.pointer)
+
     @property
     def in_memory(self):
         cdef const core.h5fast_source *source = self.pointer.source
@@ -158,6 +161,14 @@ cdef class FileHandle:
     def stamp(self):
         cdef const core.h5fast_stamp *stamp = &self.pointer.source.stamp
         return stamp.device, stamp.inode, stamp.size, stamp.modified_ns
+
+    @property
+    def version(self):
+        if self.pointer.source.watch == NULL:
+            raise TypeError(f"{self.name}: it is not a local file")
+        cdef FileVersion version = FileVersion.__new__(FileVersion)
+        version.watch = core.h5fast_watch_retain(self.pointer.source.watch)
+        return version
 
     @property
     def identity(self):
@@ -223,6 +234,12 @@ cdef class FileHandle:
         check(status, &error)
         return block
 
+    cdef int reopen(self) except -1:
+        cdef int descriptor
+        cdef h5fast_error error
+        check(core.h5fast_source_reopen(self.pointer.source, &descriptor, NULL, &error), &error)
+        return descriptor
+
     def export(self):
         cdef const core.h5fast_source *source = self.pointer.source
         if core.h5fast_source_is_remote(source):
@@ -231,8 +248,7 @@ cdef class FileHandle:
         try:
             if source.memory != NULL:
                 return (<const char *>source.memory)[:source.size]
-            descriptor = os.dup(core.h5fast_source_descriptor(source))
-            return descriptor, core.h5fast_source_base(source), source.size
+            return self.reopen(), core.h5fast_source_base(source), source.size
         finally:
             core.h5fast_source_leave(self.pointer.source)
 
@@ -309,10 +325,12 @@ cdef class FileHandle:
         cdef const core.h5fast_source *source = self.pointer.source
         cdef size_t size = core.h5fast_source_base(source) + source.size
         cdef Pages pages = Pages.__new__(Pages)
-        cdef int descriptor = core.h5fast_source_descriptor(source)
+        cdef int descriptor = self.reopen()
         cdef void *start = mmap(NULL, size, protection, flags, descriptor, 0)
+        cdef int cause = errno
+        os.close(descriptor)
         if start == MAP_FAILED:
-            raise OSError(errno, f"cannot map it: {os.strerror(errno)}", self.name)
+            raise OSError(cause, f"cannot map it: {os.strerror(cause)}", self.name)
         pages.start, pages.size = <char *>start, size
         return pages
 

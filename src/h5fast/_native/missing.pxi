@@ -16,11 +16,9 @@ def _explain_miss(FileHandle file, Node node, explain):
         if not file.closed:
             return explain(file, node)
         # A traceback is printed after `with` has closed the file.
-        if file.path is not None:
-            status = os.stat(file.path)
-            if (status.st_size, status.st_mtime_ns) == file.stamp[2:]:
-                file = FileHandle.open_path(file.path, file.options)
-                return explain(file, node and file.at(node.address, node.name))
+        if file.path is not None and file.version.is_at(file.path):
+            file = FileHandle.open_path(file.path, file.options)
+            return explain(file, node and file.at(node.address, node.name))
     except (_errors.Error, OSError, MemoryError):
         pass  # the short message is still true
     return None

@@ -33,6 +33,9 @@ cdef class MultiBlockSlice:
             raise ValueError(f"{self!r} reaches beyond an axis of length {length}")
         return self.start, self.stride, count, self.block
 
+    def __reduce__(self):
+        return MultiBlockSlice, (self.start, self.stride, self.count, self.block)
+
     def __repr__(self):
         return (f"MultiBlockSlice(start={self.start}, stride={self.stride}, count={self.count}, "
                 f"block={self.block})")

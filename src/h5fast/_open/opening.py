@@ -73,16 +73,19 @@ def _open(name: Any, settings: dict[str, Any], options: dict[str, Any]) -> FileH
 
 @contextmanager
 def opened(
-    source: Any, options: dict[str, Any], *, is_weights: bool = False
+    source: Any, options: dict[str, Any], *, is_weights: bool = False, is_one_of_many: bool = False
 ) -> Iterator[tuple[FileHandle, Node, int]]:
     """Give a source's file, group and thread limit (0 for the file's). Close what this opens.
 
-    Weights often come from strangers, so by default they may not lead to any other file.
+    Weights often come from strangers, so by default they may not lead to any other file. One of
+    many files does without a descriptor if those are scarce.
     """
     source = getattr(source, "_open_file", source)  # File takes another File's id too
     if not isinstance(source, _engine.Handle):
         defaults = {"external": "none"} if is_weights else {}
         with closing(open_handle(source, **defaults | options)) as file:
+            if is_one_of_many:
+                file.give_way()
             yield *file.find(None, "/"), 0
         return
     if not isinstance(source, _engine.GroupHandle):

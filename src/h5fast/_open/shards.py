@@ -62,7 +62,7 @@ def opened_shards(source: Any, options: dict[str, Any], is_weights: bool) -> Ite
         members, threads = [], 0
         for member, listed in sources:
             file, root, threads = stack.enter_context(
-                opened(member, options, is_weights=is_weights)
+                opened(member, options, is_weights=is_weights, is_one_of_many=len(sources) > 1)
             )
             members.append(Shard(file, root, listed))
         if where is None and len(members) > 1:

@@ -126,9 +126,11 @@ def _open(file_id: Any) -> Twin:
     try:
         # Untrusted, it never calls libhdf5, which may be the very copy that h5py is calling in
         # another thread, under a different lock.
-        return Twin(File(path, external="none", locking=False, trusted=False), stream)
+        file = File(path, external="none", locking=False, trusted=False)
     except (Error, OSError):
         return Twin()
+    file._file.give_way()
+    return Twin(file, stream)
 
 
 def _is_all_value(dtype: np.dtype[Any]) -> bool:

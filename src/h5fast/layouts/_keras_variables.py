@@ -129,7 +129,9 @@ def read_shards(path: str, options: dict[str, Any], stack: ExitStack) -> Variabl
     def add(name: str) -> None:
         shard = locate_shard(path, name, external)
         try:
-            file, root, _ = stack.enter_context(opened(shard, options, is_weights=True))
+            file, root, _ = stack.enter_context(
+                opened(shard, options, is_weights=True, is_one_of_many=True)
+            )
         except FileNotFoundError:
             message = f"{label_of(path)} needs this shard beside it"
             raise FileNotFoundError(errno.ENOENT, message, label_of(shard)) from None

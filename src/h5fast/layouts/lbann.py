@@ -215,7 +215,7 @@ class Samples:
             with ExitStack() as stack:
                 transfer, threads = Transfer(self._casting), 0
                 for slot, index in unread[start : start + _FILES_PER_PLAN]:
-                    source = opened(self._paths[index], self._options)
+                    source = opened(self._paths[index], self._options, is_one_of_many=True)
                     file, root, threads = stack.enter_context(source)
                     for role, field in self._fields.items():
                         dataset = self._find(file, root, field)
