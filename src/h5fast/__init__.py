@@ -55,7 +55,7 @@ from ._types.dtypes import (
 )
 from ._types.references import Reference, RegionReference
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "UNLIMITED",
