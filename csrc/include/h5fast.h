@@ -133,7 +133,7 @@ typedef struct {
   /* H5FAST_OFF: keep this file out of the decoded-chunk cache. A number above that cache's budget
    * gives the file a cache of its own, of that size, while it is open. */
   int64_t rdcc_nbytes;
-  /* H5FAST_OFF: read on although the file's size or modification time changes, as when it is
+  /* H5FAST_OFF: read on although the file's size or times show a change, as when it is
    * touched or appended to. If what you read is rewritten, you may then get wrong data. */
   int detect_changes;
   int io_uring; /* H5FAST_OFF: read this file by pread alone, and make no ring for it */
