@@ -1,10 +1,12 @@
 """Which file objects are read lazily, and what the program may then do with them."""
 
+import gc
 import gzip
 import io
 import pickle
 import tarfile
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,6 +14,7 @@ import pytest
 
 import h5fast
 from support.isolation import bytes_read
+from support.servers import in_a_fork
 
 MIB = 1 << 20
 
@@ -139,6 +142,22 @@ def test_an_fsspec_file_on_a_server_that_ignores_range(site, url, values, option
     with fsspec.open(url, **options) as stream:
         np.testing.assert_array_equal(h5fast.read(stream, "packed"), values)
     assert sum(entry["bytes"] > 0 for entry in site.take_log()) == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning", "ignore:os.fork")
+def test_a_forked_child_leaves_its_parents_connections_alone(url):
+    fsspec = pytest.importorskip("fsspec")
+    pytest.importorskip("aiohttp")
+    with fsspec.open(url, headers={"X-Test": "fork"}) as stream:
+        h5fast.File(stream).close()
+        file_system = weakref.ref(stream.fs)
+    del stream
+
+    def is_alive():
+        gc.collect()
+        return file_system() is not None
+
+    assert in_a_fork(is_alive)
 
 
 def test_fsspecs_local_file_is_a_descriptor(sample_file, values):

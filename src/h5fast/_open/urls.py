@@ -34,6 +34,9 @@ _PACKAGES = {
 #: fsspec's caches, and whether each keeps blocks rather than whole files.
 _CACHES = {"simplecache": False, "filecache": False, "blockcache": True, "cached": True}
 _ARCHIVES = ("zip", "tar", "libarchive")
+# fsspec empties its cache of these in a forked child. If that freed one, it would take its sockets
+# out of the event loop that it shares with the parent, whose next request would then hang.
+_kept_for_forks: dict[str, Any] = {}
 _LEFT_OUT = (
     "the pickle that named this file left out its credentials; give this process its own (in "
     "~/.netrc, or where the store looks), or open the file with pickle_credentials=True"
@@ -107,7 +110,7 @@ def transport_of_fsspec_file(stream: Any, settings: Settings) -> Transport | Non
         and stream.readable()
     ):
         return None
-    fs, path = stream.fs, stream.path
+    fs, path = _kept(stream.fs), stream.path
     if _speaks(fs, "http") and stream.kwargs != fs.kwargs:  # given to open(), so `fs` lacks them
         fs = type(fs)(*fs.storage_args, **fs.storage_options | stream.kwargs)
     name = without_secrets(fs.unstrip_protocol(path))
@@ -128,6 +131,12 @@ def _names_a_version(stream: Any) -> bool:
 
 def byte_limit(settings: Settings) -> int:
     return int(settings["max_bytes"] or _engine.default_max_bytes())
+
+
+def _kept(fs: Any) -> Any:
+    if type(fs).async_impl:
+        _kept_for_forks[fs._fs_token] = fs
+    return fs
 
 
 def _speaks(fs: Any, protocol: str) -> bool:
@@ -213,7 +222,8 @@ def _in_file_system(fs: Any, path: str, name: str, settings: Settings) -> Transp
     is_plain = fs.storage_options.keys() <= {"headers", "block_size", "cache_type", "encoded"}
     if _speaks(fs, "http") and is_http(path) and is_plain and find_spec("urllib3"):
         return _over_http(path, fs.kwargs.get("headers", {}), name, settings)
-    return (LocalTransport if _speaks(fs, "file") else StoreTransport)(fs, path, name, settings)
+    kind = LocalTransport if _speaks(fs, "file") else StoreTransport
+    return kind(_kept(fs), path, name, settings)
 
 
 def _in_s3(
@@ -226,4 +236,4 @@ def _in_s3(
     if hasattr(fs, "local_expiry_check"):  # an older s3fs lacks it
         ours |= {"local_expiry_check": True}
     fs = type(fs)(*fs.storage_args, **fs.storage_options | ours)
-    return S3Transport(fs, path, name, settings, version_id)
+    return S3Transport(_kept(fs), path, name, settings, version_id)
