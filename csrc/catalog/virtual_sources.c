@@ -131,15 +131,15 @@ static h5fast_status find(h5fast_object *dataset, const h5fast_virtual_source *s
   *is_in_named_file = !status && (*object)->file == file;
   h5fast_file_release(file);
   if (status == H5FAST_OK && (*object)->kind != H5FAST_DATASET) {
+    status = H5FAST_OBJECT_FAIL(error, H5FAST_E_NOT_FOUND, *object, "it is not a dataset");
     h5fast_object_release(*object);
-    status = H5FAST_E_NOT_FOUND;
   }
   if ((*exists = status != H5FAST_E_NOT_FOUND)) return status;
+  /* Only the lookup's own message names what is missing, which may lie behind a link. */
   return H5FAST_OBJECT_FAIL(
       error, status, dataset,
-      "its virtual source, the dataset '%.120s' of the file '%.120s', is missing; "
-      "restore it, or read only the parts that come from other sources",
-      source->name, source->file_name);
+      "a virtual source is missing; restore it, or read only the other parts (%s)",
+      error ? error->message : "");
 }
 
 static h5fast_status keep(const h5fast_object *dataset, h5fast_virtual_source *source,

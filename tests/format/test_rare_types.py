@@ -241,7 +241,7 @@ class TestAnUnreadableNamedType:
         with h5fast.File(path, **options) as f:
             assert [name for name, _ in visited(f.visititems)] == ["odd", "weights"]
             assert [type(item).__name__ for item in f.values()] == ["Datatype", "Dataset"]
-            assert "weights" in str(h5fast.tree(f))
+            assert "weights" in str(h5fast.tree(f)) and "unreadable" in repr(f["odd"])
             if not options:
                 assert f["odd"].attrs["note"] == 7
             with pytest.raises((h5fast.FormatError, h5fast.UnsupportedError), match="/odd: "):

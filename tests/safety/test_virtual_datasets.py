@@ -259,3 +259,21 @@ def test_memory_levels_off_over_many_compressed_sources(tmp_path):
         print(peak_bytes())
     """
     assert int(run_python(code, tmp_path / "f.h5")) < count * length / 2
+
+
+@pytest.mark.parametrize(
+    ("link", "named"),
+    [
+        (h5py.ExternalLink("gone.h5", "/x"), "'gone.h5'"),
+        (h5py.ExternalLink("0.h5", "/gone"), "0.h5:/ has no 'gone'"),
+        (h5py.SoftLink("/gone"), "has no 'gone'"),
+        (h5py.SoftLink("/"), "/link: it is not a dataset"),
+    ],
+)
+def test_what_is_missing_behind_a_link_is_named(tmp_path, accelerate, link, named):
+    write_source(tmp_path / "0.h5", [1])
+    path = write_mappings(tmp_path / "f.h5", space((1,)), [(space((1,)), ".", "link", space((1,)))])
+    with h5py.File(path, "a") as file:
+        file["link"] = link
+    with pytest.raises(h5fast.ExternalDataError, match=f"/x: .*virtual source.*{named}"):
+        h5fast.read(path, "x", accelerate=accelerate)

@@ -7,7 +7,7 @@ import posixpath
 import sys
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from .._errors import FormatError, NotFoundError, printable
+from .._errors import Error, FormatError, NotFoundError, printable
 from .._native._engine import Handle, read_region, walk, wrap
 from .._read.regions import Region
 from .._types.items import own_dtype
@@ -199,7 +199,10 @@ class Datatype(HLObject, Handle):
     def __repr__(self) -> str:
         if self._closed:
             return "<Closed HDF5 named type>"
-        return f"<HDF5 named type {self._short_name()} (dtype {self.dtype.str})>"
+        try:
+            return f"<HDF5 named type {self._short_name()} (dtype {self.dtype.str})>"
+        except Error:
+            return f"<HDF5 named type {self._short_name()} (unreadable)>"
 
 
 class RegionInspector:

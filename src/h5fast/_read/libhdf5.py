@@ -68,7 +68,7 @@ def _read_points(node: Node, item: ItemType, points: NDArray[np.int64]) -> NDArr
         check_limit(node, box.nbytes + len(points) * item.dtype.itemsize)
         within = tuple((points - [span.start for span in spans]).T)
         rows = box.reshape(-1, *box.shape[len(spans) :])
-        return rows.take(np.ravel_multi_index(within, box.shape[: len(spans)]), 0)
+        return np.asarray(rows.take(np.ravel_multi_index(within, box.shape[: len(spans)]), 0))
     return _read(node, item, spans, np.ascontiguousarray(points, np.int64))
 
 
