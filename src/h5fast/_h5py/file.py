@@ -63,6 +63,10 @@ class File(Group):
     storage_options
         For a URL: the request's headers over HTTP, and otherwise the arguments of fsspec's file
         system.
+    max_requests
+        For a remote file: the most requests that one call has in flight, up to the default of 32.
+    pickle_credentials
+        ``True`` puts a URL's credentials in every pickle, and not only in multiprocessing's.
     lazy
         For a file object. ``True`` reads only what is asked for, so the object must stay open.
         ``False`` reads it all now. By default it is lazy where that does not need the object, as
@@ -90,6 +94,8 @@ class File(Group):
         driver: str | None = None,
         swmr: bool = False,
         storage_options: Mapping[str, Any] | None = None,
+        max_requests: int | None = None,
+        pickle_credentials: bool = False,
         lazy: bool | None = None,
         **h5py_options: Any,
     ) -> None:
@@ -112,6 +118,8 @@ class File(Group):
             driver=driver,
             swmr=swmr,
             storage_options=storage_options,
+            max_requests=max_requests,
+            pickle_credentials=pickle_credentials,
             lazy=lazy,
             **h5py_options,
         )
