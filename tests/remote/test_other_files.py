@@ -130,3 +130,15 @@ def test_a_source_that_is_refused_is_not_taken_for_fill(site, accelerate):
             file["v"][:]
         site.lift()
         assert file["v"][:].tolist() == [[1, 2, 3]]
+
+
+def test_a_pickle_holds_the_sources_that_were_read_to_their_versions(site):
+    write(site.folder / "b.h5", x=[1, 2, 3])
+    write(site.folder / "a.h5", virtual=stacked("b.h5"))
+    with h5fast.File(site.url("a.h5")) as file:
+        file["virtual"][:]
+        pickled = pickle.dumps(file["virtual"])
+    assert pickle.loads(pickled)[:].tolist() == [[1, 2, 3]]
+    site.inject("headers", "b.h5", headers={"ETag": '"other"'})
+    with pytest.raises(h5fast.FileChangedError, match="b.h5"):
+        pickle.loads(pickled)[:]

@@ -14,14 +14,20 @@ from .origin import Origin
 
 class RemoteOrigin(Origin):
     def __init__(
-        self, urls: list[str], options: dict[str, Any], stamp: Stamp, commit: str | None
+        self,
+        urls: list[str],
+        options: dict[str, Any],
+        stamp: Stamp,
+        commit: str | None,
+        stamps_beside: dict[str, Stamp],
     ) -> None:
         """``urls`` holds the one URL, and ``options`` the storage options too."""
         super().__init__(without_secrets(urls[0]), options, *stamp)
-        self._urls, self._commit = urls, commit
+        self._urls, self._commit, self._stamps_beside = urls, commit, stamps_beside
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RemoteOrigin, (self._urls, self.options, self.stamp, self._commit)
+        beside = self._commit, self._stamps_beside.copy()
+        return RemoteOrigin, (self._urls, self.options, self.stamp, *beside)
 
     @property
     def token(self) -> tuple[object, ...]:
@@ -43,7 +49,7 @@ class RemoteOrigin(Origin):
     def _open(self) -> FileHandle:
         transport = self._connect()
         self._require_same((transport.size, transport.version))
-        transport.commit = self._commit  # for the files that this one leads to
+        transport.commit, transport.stamps_beside = self._commit, self._stamps_beside
         return open_handle(transport, **self.options | {"storage_options": None})
 
 
@@ -52,4 +58,5 @@ def remote_origin_of(handle: FileHandle, options: dict[str, Any]) -> RemoteOrigi
 
     remote = handle.transport
     urls, options = guarded([remote.url], options | {"storage_options": remote.storage_options})
-    return RemoteOrigin(urls, options, (remote.size, remote.version), remote.commit)
+    stamp = remote.size, remote.version
+    return RemoteOrigin(urls, options, stamp, remote.commit, remote.stamps_beside)

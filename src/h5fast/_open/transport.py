@@ -52,6 +52,8 @@ class Transport:
 
     def __init__(self, name: str, settings: Settings) -> None:
         self.name = name
+        #: Of the files that `open_beside` has given, by their paths.
+        self.stamps_beside: dict[str, Stamp] = {}
         self._detect_changes = settings["detect_changes"]
         self._most_requests = settings["max_requests"] or CONCURRENCY
         self._locks: dict[tuple[int, object], threading.RLock] = {}

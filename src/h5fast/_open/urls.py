@@ -8,6 +8,7 @@ import re
 import sys
 import weakref
 from collections.abc import Iterable, Mapping
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -65,11 +66,16 @@ def connect(url: str, storage_options: Mapping[str, Any] | None, settings: Setti
         else:
             transport = _in_store(url, options, name, settings)
     transport.url, transport.storage_options = url, options
-    this = weakref.proxy(transport)  # a cycle would keep its memory and descriptors for longer
-    transport.open_beside = lambda path: connect(
-        url_beside(at_commit(url, this.commit), path), options, settings
-    )
+    # A cycle would keep its memory and descriptors for longer.
+    transport.open_beside = partial(_open_beside, weakref.proxy(transport), url, settings)
     return transport
+
+
+def _open_beside(root: Transport, url: str, settings: Settings, path: str) -> Transport:
+    """The core may close a file and open it again, and must then find the same version."""
+    found = connect(url_beside(at_commit(url, root.commit), path), root.storage_options, settings)
+    found.require_same(root.stamps_beside.setdefault(path, (found.size, found.version)))
+    return found
 
 
 def read_url(
