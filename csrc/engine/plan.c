@@ -17,6 +17,7 @@
 #include "engine/sort.h"
 #include "engine/tuning.h"
 #include "os/machine.h"
+#include "source/crc.h"
 
 /* Tasks of one dataset that wait for their chunks' addresses. */
 typedef struct {
@@ -385,6 +386,15 @@ static bool begins_file(const h5fast_request *requests, size_t i) {
   return i == 0 || requests[i].dataset->file != requests[i - 1].dataset->file;
 }
 
+static inline h5fast_status settle_crc(const h5fast_request *request, h5fast_error *error) {
+  const h5fast_object *dataset = request->dataset;
+  if (!dataset->file->source->crc) return H5FAST_OK;
+  int64_t taken = (int64_t)dataset->type.size;
+  for (int axis = 0; axis < (request->flat ? 1 : dataset->rank); axis++)
+    taken = h5fast_size_multiply(taken, request->axes[axis].count);
+  return h5fast_crc_settle(dataset->file->source, taken, error);
+}
+
 /* If the file has changed, that is the cause of any failure, and a success cannot be trusted. */
 static inline h5fast_status check_unchanged(const h5fast_object *dataset, h5fast_status status,
                                             h5fast_error *error) {
@@ -418,6 +428,8 @@ __attribute__((noinline)) static h5fast_status run_planned(const h5fast_request 
   }
 
   if (count && status == H5FAST_OK) status = attempt(requests, count, options, error);
+  for (size_t i = 0; i < count && status == H5FAST_OK; i++)
+    status = settle_crc(&requests[i], error);
   for (size_t i = 0; i < entered; i++) {
     if (!begins_file(requests, i)) continue;
     status = check_unchanged(requests[i].dataset, status, error);
@@ -439,6 +451,7 @@ h5fast_status h5fast_run(const h5fast_request *requests, size_t count,
   if (!calls) return h5fast_file_fail_closed(dataset->file, dataset->name, error);
   h5fast_status status =
       h5fast_source_read(source, offset, size, requests->destination, dataset->name, error);
+  if (status == H5FAST_OK) status = settle_crc(requests, error);
   status = check_unchanged(dataset, status, error);
   h5fast_source_end_call(source, calls);
   return status;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "source/crc.h"
 #include "source/kind.h"
 #include "source/transport.h"
 
@@ -64,6 +65,7 @@ void h5fast_source_free(h5fast_source *source) {
   if (source->users) h5fast_source_close(source);
   h5fast_remote_release(source->remote);
   h5fast_watch_release(source->watch);
+  free(source->crc);
   free(source);
 }
 
@@ -89,14 +91,15 @@ static inline h5fast_status check_range(const h5fast_source *source, const h5fas
 h5fast_status h5fast_source_read_many(const h5fast_source *source, const h5fast_read *reads,
                                       int count, const char *object, h5fast_error *error) {
   for (int i = 0; i < count; i++) H5FAST_TRY(check_range(source, &reads[i], object, error));
-  return source->kind->read(source, reads, count, object, error);
+  H5FAST_TRY(source->kind->read(source, reads, count, object, error));
+  for (int i = 0; source->crc && i < count; i++) h5fast_crc_note(source, &reads[i]);
+  return H5FAST_OK;
 }
 
 h5fast_status h5fast_source_read(const h5fast_source *source, int64_t offset, size_t size,
                                  void *out, const char *object, h5fast_error *error) {
-  const h5fast_read read = {offset, (int64_t)size, out};
-  H5FAST_TRY(check_range(source, &read, object, error));
-  return source->kind->read(source, &read, 1, object, error);
+  return h5fast_source_read_many(source, &(h5fast_read){offset, (int64_t)size, out}, 1, object,
+                                 error);
 }
 
 h5fast_status h5fast_source_compare(const h5fast_source *source, const char *object,

@@ -37,8 +37,7 @@ typedef struct {
   h5fast_watch *watch;          /* of the local file that it was opened on, or NULL */
   struct h5fast_remote *remote; /* what its bytes are, or were, fetched from by ranges; or NULL */
   bool in_archive;
-  bool has_unverified_crc; /* a stored zip member */
-  uint32_t member_crc;     /* what the archive's directory says of these bytes */
+  struct h5fast_crc *crc; /* of a stored zip member, or NULL */
 
   /* The handle's own. */
   const char *name;     /* for messages; borrowed */

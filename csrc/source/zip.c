@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "base/bytes.h"
+#include "source/crc.h"
 #include "source/kind.h"
 
 enum {
@@ -271,12 +272,11 @@ static h5fast_status narrow(const archive *zip, int64_t max_bytes) {
   source->in_archive = true;
   if (entry.method == DEFLATED) return inflate_member(zip, &entry, at, max_bytes);
   if (entry.bytes != entry.stored_bytes) return damaged(zip, "its HDF5 member has two sizes");
-  source->has_unverified_crc = true;
-  source->member_crc = entry.crc;
   if (source->bytes) source->memory = source->bytes += at;
   source->base += (int64_t)at;
   source->size = (int64_t)entry.bytes;
-  return H5FAST_OK;
+  return h5fast_crc_expect(source, entry.crc) ? H5FAST_OK
+                                              : h5fast_fail_memory(zip->error, source->name, NULL);
 }
 
 h5fast_status h5fast_zip_narrow(h5fast_source *source, int64_t max_bytes, h5fast_error *error) {

@@ -1,4 +1,4 @@
-"""Which member of a zip archive is read, and that `check` verifies it."""
+"""Which member of a zip archive is read, and when its checksum is verified."""
 
 import io
 import zipfile
@@ -63,3 +63,63 @@ def test_check_verifies_a_stored_member(tmp_path, source):
     path.write_bytes(path.read_bytes().replace(values, b"\1" + values[1:]))
     (problem,) = h5fast.check(source(path)).problems
     assert "checksum" in problem
+
+
+@pytest.fixture(scope="module")
+def archive_of_many_sizes():
+    """Some megabytes, so that the checksum is joined from many reads and the gaps between them."""
+    rng = np.random.default_rng(0)
+    arrays = {f"w{i}": rng.random(int(1.5**i), "f4") for i in range(36)}
+    with h5py.File(image := io.BytesIO(), "w") as file:
+        for number, (name, values) in enumerate(arrays.items()):
+            file.create_dataset(name, data=values, chunks=True if number % 3 == 1 else None)
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr("model.weights.h5", image.getvalue())
+    return arrays, packed.getvalue()
+
+
+def one_by_one(path):
+    with h5fast.File(path) as file:
+        return {name: file[name][:] for name in sorted(file, key=lambda name: file[name].size)}
+
+
+WHOLE_LOADS = {
+    "load": h5fast.load,
+    "converted": lambda path: h5fast.load(path, dtype="f8"),
+    "mapped": lambda path: h5fast.load(path, mmap=True),
+    "bytes": lambda path: h5fast.load(path.read_bytes()),
+    "core driver": lambda path: h5fast.load(path, driver="core"),
+    "file object": lambda path: h5fast.load(
+        io.BufferedReader(io.BytesIO(path.read_bytes())), lazy=True
+    ),
+    "libhdf5": lambda path: h5fast.load(path, accelerate=False),
+    "one by one": one_by_one,
+}
+
+
+@pytest.mark.parametrize("load", WHOLE_LOADS.values(), ids=WHOLE_LOADS)
+def test_a_whole_load_verifies_a_stored_member(tmp_path, archive_of_many_sizes, load):
+    arrays, packed = archive_of_many_sizes
+    (path := tmp_path / "m.keras").write_bytes(packed)
+    loaded = load(path)
+    for name, values in arrays.items():
+        np.testing.assert_array_equal(loaded[name], values)
+    for name in "w5", "w35":
+        damaged = bytearray(packed)
+        damaged[packed.index(arrays[name][2:4].tobytes())] ^= 0x10
+        (path := tmp_path / f"{name}.keras").write_bytes(damaged)
+        with pytest.raises(h5fast.FormatError, match="checksum"):
+            load(path)
+
+
+def test_a_small_part_of_a_member_is_read_without_the_rest(tmp_path, archive_of_many_sizes):
+    arrays, packed = archive_of_many_sizes
+    (path := tmp_path / "m.keras").write_bytes(
+        packed.replace(arrays["w35"][:2].tobytes(), bytes(8))
+    )
+    with h5fast.File(path) as file:
+        np.testing.assert_array_equal(file["w20"], arrays["w20"])
+        with pytest.raises(h5fast.FormatError, match="m.keras.*checksum"):
+            h5fast.load(file)
+        with pytest.raises(h5fast.FormatError, match="checksum"):
+            file["w20"][0]

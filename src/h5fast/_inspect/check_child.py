@@ -138,7 +138,7 @@ def _open(job: dict[str, Any]) -> Found:
 
 
 def _verify_member(file: _engine.FileHandle, expected: int | None, journal: Journal) -> None:
-    """Opening a stored zip member skips its checksum, which takes a read of every byte."""
+    """Reads verify a stored zip member only once they have taken most of it."""
     if expected is None:
         return
     crc = 0
@@ -150,6 +150,7 @@ def _verify_member(file: _engine.FileHandle, expected: int | None, journal: Jour
             f"{file.name}: this zip archive is damaged: the checksum of its HDF5 member does not "
             "match; download or copy it again"
         )
+        raise _StopChecking  # every read of it would say so again
 
 
 def _walk(file: _engine.FileHandle, start: _engine.Node, journal: Journal) -> list[Found]:

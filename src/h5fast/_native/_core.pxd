@@ -130,8 +130,8 @@ cdef extern from "source/source.h" nogil:
         h5fast_stamp stamp
         h5fast_watch *watch
         h5fast_remote *remote
-        bint in_archive, has_unverified_crc
-        uint32_t member_crc
+        bint in_archive
+        void *crc
 
     int h5fast_source_descriptor(const h5fast_source *source)
     int64_t h5fast_source_base(const h5fast_source *source)
@@ -151,6 +151,10 @@ cdef extern from "source/source.h" nogil:
         const h5fast_source *source, const char *name, h5fast_error *error)
     h5fast_status h5fast_source_verify(
         const h5fast_source *source, const char *name, h5fast_error *error)
+
+
+cdef extern from "source/crc.h" nogil:
+    uint32_t h5fast_crc_expected(const h5fast_source *source)
 
 
 cdef extern from "source/hints.h" nogil:

@@ -97,7 +97,7 @@ cdef class Node:
     @property
     def member_crc(self):
         cdef const core.h5fast_source *source = self.pointer.file.source
-        return source.member_crc if source.has_unverified_crc else None
+        return core.h5fast_crc_expected(source) if source.crc else None
 
     @property
     def item_size(self):
