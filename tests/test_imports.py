@@ -16,7 +16,10 @@ LAYERS = [
     "_native",
     "_types",
     "_open",
+    "_devices",
     "_read",
+    "_models",
+    "_torch",
     "_inspect",
     "_h5py",
     "layouts",
@@ -90,8 +93,8 @@ def test_the_cython_imports_only_the_errors():
     ("path", "addition", "error"),
     [
         ("_open/options.py", "def late():\n    from .._h5py.file import File", AssertionError),
-        ("_errors.py", "if TYPE_CHECKING:\n    from ._read import model", AssertionError),
-        ("_read/shapes.py", "from . import model", graphlib.CycleError),
+        ("_errors.py", "if TYPE_CHECKING:\n    from ._models import model", AssertionError),
+        ("_read/shapes.py", "from . import dataset", graphlib.CycleError),
         ("_h5py/views.py", "def late():\n    from . import dataset", graphlib.CycleError),
     ],
 )

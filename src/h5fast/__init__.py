@@ -28,11 +28,11 @@ from ._h5py.refusals import no_such_feature as _no_such_feature
 from ._h5py.storage import UNLIMITED
 from ._inspect.check import CheckReport, check
 from ._inspect.tree import Tree, tree
+from ._models.model import load, load_into
 from ._native._engine import MultiBlockSlice, set_cache_bytes
 from ._native.locations import get_include
 from ._read.batch import read_batch
 from ._read.dataset import Explanation, read
-from ._read.model import load, load_into
 from ._read.targets import empty
 from ._safe_open import safe_open
 from ._types.dtypes import (

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from ._devices.tensors import TYPE_CODES, as_tensor
 from ._errors import ClosedError, DTypeError
 from ._h5py.group import Group
+from ._models.checkpoint import opened_checkpoint
 from ._native._engine import FileHandle, Node, Selection, wrap
-from ._read.checkpoint import opened_checkpoint
 from ._read.dataset import read_node
-from ._read.new_tensors import as_device, check_torch_has, empty_tensor, read_tensors
 from ._read.shapes import shape_of
-from ._read.tensors import TYPE_CODES, as_tensor
 from ._read.transfer import read_whole
+from ._torch.new_tensors import as_device, check_torch_has, empty_tensor, read_tensors
 from ._types import casting as _casting
 
 _TORCH = ("pt", "torch", "pytorch")

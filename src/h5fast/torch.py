@@ -7,15 +7,15 @@ from typing import Any
 
 import torch
 
+from ._devices.tensors import numpy_dtype
 from ._errors import DTypeError
-from ._read.checkpoint import opened_checkpoint
+from ._models.checkpoint import opened_checkpoint
+from ._models.model import Rename, result_dtypes
 from ._read.dataset import refuse_copy
-from ._read.model import Rename, result_dtypes
-from ._read.module_loading import load_module
-from ._read.new_tensors import PrivateMappings, as_device, read_tensors
 from ._read.progress import Progress, reporting
-from ._read.tensors import numpy_dtype
 from ._safe_open import check_backend, one_source
+from ._torch.module_loading import load_module
+from ._torch.new_tensors import PrivateMappings, as_device, read_tensors
 from ._types import casting as _casting
 from ._types.casting import Casting
 

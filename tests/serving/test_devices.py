@@ -13,8 +13,8 @@ torch = pytest.importorskip("torch")
 
 import h5fast
 import h5fast.torch
+from h5fast._devices import slabs, staging
 from h5fast._native._engine import Selection
-from h5fast._read import slabs, staging
 from h5fast.layouts import caffe, keras, one
 from support.device import GPU, Event, StandIn
 from support.isolation import run_python
@@ -326,7 +326,7 @@ ON_OTHER_DEVICES = """
 import sys, torch, torch._lazy.ts_backend, h5fast, h5fast.torch
 from torch.utils._pytree import tree_map
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
-h5fast._read.staging.SLOT_BYTES = 8192
+h5fast._devices.staging.SLOT_BYTES = 8192
 expected = torch.from_numpy(h5fast.read(sys.argv[1], "chunks"))
 
 # Like XLA's, this device is no accelerator, and its tensors have no address.

@@ -18,10 +18,10 @@ from numpy.typing import NDArray
 from .. import File, load, tree
 from .._errors import Error, describe_error, printable
 from .._inspect.listing import format_size
+from .._models.omissions import why_left_out
 from .._native import _engine
 from .._open.options import label_of
 from .._open.url_text import is_url
-from .._read.omissions import why_left_out
 from . import bench_jobs
 from .bench_jobs import Job
 

@@ -1,1 +1,1 @@
-"""Reading datasets, given as nodes: one, a batch or a whole model."""
+"""Reading datasets, given as nodes: one, or a batch."""

@@ -10,13 +10,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from .._devices.dtensors import is_dtensor, local_boxes, local_tensor
+from .._devices.tensor_target import Block, TensorTarget, slices
+from .._devices.tensors import (
+    UnwritableError,
+    check_writable,
+    is_tensor,
+    memory_of_tensor,
+    numpy_dtype,
+)
 from .._errors import DTypeError, TargetError
 from .._native import _engine
 from .._native._engine import Node
 from .._types.casting import as_dtype
-from .dtensors import is_dtensor, local_boxes, local_tensor
-from .tensor_target import Block, TensorTarget, slices
-from .tensors import UnwritableError, check_writable, is_tensor, memory_of_tensor, numpy_dtype
 
 Target = NDArray[Any] | TensorTarget
 

@@ -10,21 +10,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._devices import slabs as _slabs
+from .._devices import staging as _staging
+from .._devices.dtensors import Box
+from .._devices.tensor_target import Block, TensorTarget, slices
 from .._errors import DTypeError
 from .._native import _engine
 from .._native._engine import Node, Selection, number_kind
 from .._types import casting as _casting
 from .._types.casting import Casting
 from .._types.conversion import convert_into
-from . import slabs as _slabs
-from . import staging as _staging
-from .dtensors import Box
 from .items import map_into, read_values
 from .progress import Callback
 from .scaling import UNSCALED, Scaling
 from .shapes import shape_of
 from .targets import Target
-from .tensor_target import Block, TensorTarget, slices
 
 
 def engine_dtype(

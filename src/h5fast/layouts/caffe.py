@@ -18,10 +18,10 @@ from .._errors import (
     ShapeError,
     printable,
 )
+from .._models.model import fill_targets
 from .._native._engine import FileHandle, Node, allocate
 from .._open.opening import find, opened
 from .._read.dataset import read_node
-from .._read.model import fill_targets
 from .._read.shapes import shape_of, transposition_advice
 from .._read.targets import Target, as_target, written
 from .._read.transfer import read_into, read_whole

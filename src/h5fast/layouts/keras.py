@@ -22,14 +22,14 @@ from .._errors import (
     some,
     warn_caller,
 )
+from .._models.model import fill_targets
+from .._models.omissions import warn_if_stored_is_unused
+from .._models.report import name_faults
 from .._native._engine import Node
 from .._open.opening import opened
 from .._open.options import label_of
 from .._open.shards import check_stays_in
 from .._read.dataset import read_node
-from .._read.model import fill_targets
-from .._read.omissions import warn_if_stored_is_unused
-from .._read.report import name_faults
 from .._read.shapes import shape_of
 from .._read.transfer import read_whole
 from .._types.casting import (

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from .dtensors import is_dtensor, local_tensor
-from .tensors import Memory, memory_of_tensor
+from .._devices.dtensors import is_dtensor, local_tensor
+from .._devices.tensors import Memory, memory_of_tensor
 
 
 class ModuleState:

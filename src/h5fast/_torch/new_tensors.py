@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from .._devices.tensors import TYPE_CODES, as_tensor, torch_dtype
 from .._errors import DTypeError
 from .._native._engine import FileHandle, Node
+from .._read.dataset import refuse_copy, why_needs_copy
+from .._read.progress import Callback
+from .._read.targets import as_target
+from .._read.transfer import Transfer, read_whole
 from .._types import casting as _casting
-from .dataset import refuse_copy, why_needs_copy
-from .progress import Callback
-from .targets import as_target
-from .tensors import TYPE_CODES, as_tensor, torch_dtype
-from .transfer import Transfer, read_whole
 
 
 def as_device(device: Any) -> Any:

@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from .._devices.tensors import Memory, as_tensor, numpy_dtype
 from .._errors import DTypeError, Error, LoadReport, NotFoundError, some
+from .._models.checkpoint import Checkpoint
+from .._models.model import Rename, fill_targets, match_names, strict_faults
 from .._native import _engine
 from .._native._engine import Node
+from .._read.dataset import refuse_copy
+from .._read.progress import Progress
 from .._types import casting as _casting
 from .._types.casting import Casting
-from .checkpoint import Checkpoint
-from .dataset import refuse_copy
-from .model import Rename, fill_targets, match_names, strict_faults
 from .modules import ModuleState, empty_like_views, is_plain
 from .new_tensors import PrivateMappings
-from .progress import Progress
-from .tensors import Memory, as_tensor, numpy_dtype
 
 
 def load_module(

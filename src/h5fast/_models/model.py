@@ -10,16 +10,16 @@ from numpy.typing import DTypeLike, NDArray
 
 from .._errors import DTypeError, Error, LoadReport, ShapeError, TargetError
 from .._native._engine import Node
+from .._read import shapes as _shapes
+from .._read.dataset import refuse_copy, view_node, why_needs_copy
+from .._read.progress import Progress, reporting
+from .._read.targets import as_target, memory_of, written
+from .._read.transfer import Transfer, read_whole
 from .._types import casting as _casting
 from .._types.casting import Casting
 from . import omissions as _omissions
-from . import shapes as _shapes
 from .checkpoint import Checkpoint, is_numeric, opened_checkpoint
-from .dataset import refuse_copy, view_node, why_needs_copy
-from .progress import Progress, reporting
 from .report import gather_faults, name_faults
-from .targets import as_target, memory_of, written
-from .transfer import Transfer, read_whole
 
 #: From a target's name to the file's.
 Rename = Mapping[str, str] | Callable[[str], str] | None

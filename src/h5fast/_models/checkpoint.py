@@ -11,10 +11,10 @@ from .._errors import DTypeError, FormatError, NotFoundError, some
 from .._native._engine import FileHandle, Node, list_datasets
 from .._open.opening import find
 from .._open.shards import Shard, Shards, opened_shards
+from .._read.shapes import shape_of
 from .._types import casting as _casting
 from . import omissions as _omissions
 from .report import closest
-from .shapes import shape_of
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""Torch's tensors as the targets of a read: on the host, on a device, or spread over ranks."""

@@ -1,0 +1,1 @@
+"""Whole models: every tensor of a checkpoint, by one plan."""

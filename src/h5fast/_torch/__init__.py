@@ -1,0 +1,1 @@
+"""Checkpoints as new torch tensors, and loaded into torch's modules."""
