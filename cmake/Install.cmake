@@ -29,7 +29,7 @@ else()
 
   list(TRANSFORM H5FAST_LIBRARY_FOLDERS PREPEND -L OUTPUT_VARIABLE private_libraries)
   set(dependency_hints ${H5FAST_LIBRARY_FOLDERS})
-  foreach(name hdf5 deflate zstd lz4 lzf blosc)
+  foreach(name hdf5 deflate zstd lz4 lzf blosc aec bz2)
     cmake_path(GET H5FAST_${name}_LIBRARY STEM stem)
     string(REGEX REPLACE "^lib" "-l" flag ${stem})
     list(APPEND private_libraries ${flag})

@@ -48,20 +48,22 @@ _h5fast_find(zstd zstd.h zstd)
 _h5fast_find(lz4 lz4.h lz4)
 _h5fast_find(lzf lzf.h lzf)
 _h5fast_find(blosc blosc.h blosc)
+_h5fast_find(aec szlib.h aec)
+_h5fast_find(bz2 bzlib.h bz2)
 
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 
 set(H5FAST_DEPENDENCIES h5fast::hdf5 h5fast::deflate h5fast::zstd h5fast::lz4
-  h5fast::lzf h5fast::blosc Threads::Threads m ${CMAKE_DL_LIBS})
+  h5fast::lzf h5fast::blosc h5fast::aec h5fast::bz2 Threads::Threads m ${CMAKE_DL_LIBS})
 
 set(H5FAST_MISSING "")
 if(_h5fast_missing)
   list(JOIN _h5fast_missing ", " _h5fast_missing)
   string(CONCAT H5FAST_MISSING
     "h5fast cannot find ${_h5fast_missing}. Install what it needs with one of:\n"
-    "  apt-get install libhdf5-dev libdeflate-dev libzstd-dev liblz4-dev liblzf-dev libblosc-dev\n"
-    "  dnf install hdf5-devel libdeflate-devel libzstd-devel lz4-devel liblzf-devel blosc-devel\n"
-    "  conda install -c conda-forge hdf5 libdeflate zstd lz4-c liblzf blosc\n"
+    "  apt-get install libhdf5-dev libdeflate-dev libzstd-dev liblz4-dev liblzf-dev libblosc-dev libaec-dev libbz2-dev\n"
+    "  dnf install hdf5-devel libdeflate-devel libzstd-devel lz4-devel liblzf-devel blosc-devel libaec-devel bzip2-devel\n"
+    "  conda install -c conda-forge hdf5 libdeflate zstd lz4-c liblzf blosc libaec bzip2\n"
     "If they are outside the system's folders, set CMAKE_PREFIX_PATH to their prefix.")
 endif()

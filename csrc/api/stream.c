@@ -291,7 +291,8 @@ static h5fast_status create_decoder(h5fast_stream *stream, h5fast_error *error) 
       stream->decoder ? h5fast_decoder_reserve(stream->decoder, pipeline) : H5FAST_E_MEMORY;
   if (status == H5FAST_E_UNSUPPORTED)
     return FAIL(stream, status,
-                "cannot stream it, since blosc allocates as it decodes; use h5fast_load_slab, or "
+                "cannot stream it, since blosc, bzip2 and szip allocate as they decode; use "
+                "h5fast_load_slab, or "
                 "store it with zstd, lz4, lzf or gzip");
   return status ? H5FAST_OBJECT_FAIL_MEMORY(error, stream->dataset) : H5FAST_OK;
 }

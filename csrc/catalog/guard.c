@@ -6,7 +6,7 @@
 #include "catalog/external.h"
 #include "libhdf5/lock.h"
 
-enum { MOST_REMEMBERED_CHUNKS = 1 << 24 };
+enum { MOST_REMEMBERED_CHUNKS = 1 << 24, MOST_TOLD_VALUES = 256 };
 
 /* The bit of each filter that libhdf5 cannot undo. */
 static uint32_t missing_filters(const h5fast_pipeline *pipeline) {
@@ -17,8 +17,24 @@ static uint32_t missing_filters(const h5fast_pipeline *pipeline) {
   return missing;
 }
 
-static bool we_can_decode(const h5fast_pipeline *pipeline) {
+static bool we_can_decode(const h5fast_object *dataset) {
+  const h5fast_pipeline *pipeline = &dataset->pipeline;
+  /* libhdf5 tells us only so many of a filter's values, and n-bit has five for each member. */
+  for (int i = 0; !dataset->format && i < pipeline->count; i++) {
+    const h5fast_filter *filter = &pipeline->filters[i];
+    if (filter->id == H5FAST_FILTER_NBIT && filter->value_count == MOST_TOLD_VALUES) return false;
+  }
   return pipeline->chunk_bytes > 0 && h5fast_pipeline_is_built_in(pipeline);
+}
+
+/* libhdf5's own szip, n-bit and scale-offset believe what a chunk says, and read past its end. */
+static bool has_credulous_filter(const h5fast_pipeline *pipeline) {
+  bool found = false;
+  for (int i = 0; i < pipeline->count; i++) {
+    const uint32_t id = pipeline->filters[i].id;
+    found |= id >= H5FAST_FILTER_SZIP && id <= H5FAST_FILTER_SCALE_OFFSET;
+  }
+  return found;
 }
 
 /* libhdf5 inflates a chunk to its end before it looks at the size. */
@@ -29,8 +45,7 @@ static bool may_inflate_past_limit(const h5fast_object *dataset, int64_t stored_
     if (dataset->pipeline.filters[i].id != H5FAST_FILTER_DEFLATE) continue;
     bytes = h5fast_size_multiply(bytes, DEFLATE_BEST_RATIO);
   }
-  return bytes > stored_bytes && bytes > dataset->file->options.max_bytes &&
-         we_can_decode(&dataset->pipeline);
+  return bytes > stored_bytes && bytes > dataset->file->options.max_bytes && we_can_decode(dataset);
 }
 
 static h5fast_status check_contents(h5fast_object *dataset, const int64_t *origin,
@@ -76,11 +91,12 @@ static h5fast_status check_chunk(h5fast_object *dataset, const int64_t *origin, 
 
 /* Looks at each written chunk of the box, where there is cause: an index that we can keep libhdf5
  * from meeting damage in, a filter that is missing (a chunk may have skipped it), a chunk too large
- * for max_bytes, or a libhdf5 that does not check sizes. */
+ * for max_bytes, or a libhdf5 or a filter that does not check sizes. */
 static h5fast_status check_chunks(h5fast_object *dataset, const int64_t *start,
                                   const int64_t *count, h5fast_error *error) {
   uint32_t missing = missing_filters(&dataset->pipeline);
-  bool decode = !h5fast_hdf5_checks_chunk_sizes() && we_can_decode(&dataset->pipeline);
+  bool decode = we_can_decode(dataset) &&
+                (!h5fast_hdf5_checks_chunk_sizes() || has_credulous_filter(&dataset->pipeline));
   bool large = (int64_t)dataset->pipeline.chunk_bytes > dataset->file->options.max_bytes / 2 ||
                may_inflate_past_limit(dataset, dataset->file->source->size);
   if (!dataset->format && (!dataset->pipeline.count || (!missing && !decode && !large)))

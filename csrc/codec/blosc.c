@@ -5,15 +5,11 @@
 #include "base/bytes.h"
 #include "codec/step.h"
 
-enum { ITEM_SIZE_AT = 3, PLAIN_SIZE_AT = 4, BLOCK_SIZE_AT = 8, STORED_SIZE_AT = 12 };
+enum { ITEM_SIZE_AT = 3, BLOCK_SIZE_AT = 8, STORED_SIZE_AT = 12 };
 /* What c-blosc returns for a codec that it was built without. */
 enum { NO_SUCH_CODEC = -5 };
 
 static const char invalid[] = "its blosc frame is invalid";
-
-static uint64_t claimed_size(const uint8_t *in, size_t in_bytes) {
-  return in_bytes < BLOSC_MIN_HEADER_LENGTH ? 0 : h5fast_little_endian(in + PLAIN_SIZE_AT, 4);
-}
 
 /* c-blosc prints and crashes if it cannot allocate its scratch space, so we try that first. Only
  * another thread can still take the memory in between. */
@@ -35,10 +31,7 @@ static h5fast_status decode(h5fast_step *step) {
     return h5fast_step_damaged(step, invalid);
   }
   if (plain > step->capacity) return h5fast_step_overflowed(step);
-  if (!has_room_for_scratch(step->in, plain)) {
-    step->problem = "there is no memory to decode it";
-    return H5FAST_E_MEMORY;
-  }
+  if (!has_room_for_scratch(step->in, plain)) return H5FAST_E_MEMORY;
 
   /* The context call shares no state between threads, and reads no environment variable. */
   const int result = blosc_decompress_ctx(step->in, step->out, plain, 1);
@@ -51,5 +44,4 @@ static h5fast_status decode(h5fast_step *step) {
   return H5FAST_OK;
 }
 
-const h5fast_codec h5fast_blosc = {
-    .id = H5FAST_FILTER_BLOSC, .decode = decode, .claimed_size = claimed_size};
+const h5fast_codec h5fast_blosc = {.id = H5FAST_FILTER_BLOSC, .decode = decode, .allocates = true};

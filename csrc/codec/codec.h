@@ -10,16 +10,20 @@ enum {
   H5FAST_FILTER_DEFLATE = 1,
   H5FAST_FILTER_SHUFFLE = 2,
   H5FAST_FILTER_FLETCHER32 = 3,
+  H5FAST_FILTER_SZIP = 4,
+  H5FAST_FILTER_NBIT = 5,
+  H5FAST_FILTER_SCALE_OFFSET = 6,
+  H5FAST_FILTER_BZIP2 = 307,
   H5FAST_FILTER_LZF = 32000,
   H5FAST_FILTER_BLOSC = 32001,
   H5FAST_FILTER_LZ4 = 32004,
+  H5FAST_FILTER_BITSHUFFLE = 32008,
   H5FAST_FILTER_ZSTD = 32015
 };
 
 typedef struct {
   uint32_t id;
   uint32_t parameter; /* the first of `values`, or 0: shuffle's item size */
-  /* For showing it; no decoder needs these. */
   int value_count;
   const uint32_t *values;
   const char *name; /* as the file gives it */
@@ -58,6 +62,11 @@ bool h5fast_filter_is_in_hdf5plugin(uint32_t id);
 /* One line of "name version" pairs. */
 H5FAST_PRIVATE const char *h5fast_codec_versions(void);
 
+/* The most bytes that undoing any one of the filters can give. */
+int64_t h5fast_pipeline_most_bytes(const h5fast_pipeline *pipeline);
+/* Roughly how long one chunk takes to decode, in nanoseconds. */
+int64_t h5fast_pipeline_cost(const h5fast_pipeline *pipeline);
+
 h5fast_decoder *h5fast_decoder_create(void);
 void h5fast_decoder_destroy(h5fast_decoder *decoder);
 /* Bytes of buffer that it holds now. */
@@ -65,7 +74,7 @@ size_t h5fast_decoder_buffer_bytes(const h5fast_decoder *decoder);
 /* Most bytes of buffer that decoding one chunk can take. */
 int64_t h5fast_decoder_need(const h5fast_pipeline *pipeline);
 /* Afterwards h5fast_decode allocates nothing for this pipeline. H5FAST_E_UNSUPPORTED if that
- * cannot be promised (blosc), or H5FAST_E_MEMORY. */
+ * cannot be promised (blosc, bzip2 and szip), or H5FAST_E_MEMORY. */
 h5fast_status h5fast_decoder_reserve(h5fast_decoder *decoder, const h5fast_pipeline *pipeline);
 
 /* Decodes one chunk, skipping filter i if bit i of `skip_mask` is set.

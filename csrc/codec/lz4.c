@@ -11,22 +11,14 @@
 
 static const char invalid[] = "its lz4 stream is invalid";
 
-static uint64_t claimed_size(const uint8_t *in, size_t in_bytes) {
-  return in_bytes < HEADER_BYTES ? 0 : h5fast_big_endian(in, 8);
-}
-
-static bool decode_block(const uint8_t *in, size_t stored, uint8_t *out, size_t plain) {
-  if (stored == plain) {
-    memcpy(out, in, plain);
-    return true;
-  }
+bool h5fast_lz4_block(const uint8_t *in, size_t stored, uint8_t *out, size_t plain) {
   return stored <= INT32_MAX && plain <= LZ4_MAX_INPUT_SIZE &&
          LZ4_decompress_safe((const char *)in, (char *)out, (int)stored, (int)plain) == (int)plain;
 }
 
 static h5fast_status decode(h5fast_step *step) {
   if (step->in_bytes < HEADER_BYTES) return h5fast_step_damaged(step, invalid);
-  const uint64_t total = claimed_size(step->in, step->in_bytes);
+  const uint64_t total = h5fast_big_endian(step->in, 8);
   const size_t block = h5fast_big_endian(step->in + 8, 4);
   if (total > step->capacity) return h5fast_step_overflowed(step);
   if (block == 0) return h5fast_step_damaged(step, invalid);
@@ -37,8 +29,10 @@ static h5fast_status decode(h5fast_step *step) {
     if (step->in_bytes - at < PREFIX_BYTES) return h5fast_step_damaged(step, invalid);
     const size_t stored = h5fast_big_endian(step->in + at, PREFIX_BYTES);
     at += PREFIX_BYTES;
-    if (stored > step->in_bytes - at ||
-        !decode_block(step->in + at, stored, step->out + done, plain)) {
+    if (stored > step->in_bytes - at) return h5fast_step_damaged(step, invalid);
+    if (stored == plain) {
+      memcpy(step->out + done, step->in + at, plain);
+    } else if (!h5fast_lz4_block(step->in + at, stored, step->out + done, plain)) {
       return h5fast_step_damaged(step, invalid);
     }
     at += stored;
@@ -47,5 +41,4 @@ static h5fast_status decode(h5fast_step *step) {
   return H5FAST_OK;
 }
 
-const h5fast_codec h5fast_lz4 = {
-    .id = H5FAST_FILTER_LZ4, .decode = decode, .has_prefixes = true, .claimed_size = claimed_size};
+const h5fast_codec h5fast_lz4 = {.id = H5FAST_FILTER_LZ4, .decode = decode, .has_prefixes = true};

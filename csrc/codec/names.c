@@ -1,5 +1,6 @@
 /* Filters and their libraries, by name, for messages. */
 #include <blosc.h>
+#include <bzlib.h>
 #include <libdeflate.h>
 #include <lz4.h>
 #include <stdio.h>
@@ -38,9 +39,9 @@ bool h5fast_filter_is_in_hdf5plugin(uint32_t id) {
 static char versions[128];
 
 static void write_versions(void) {
-  snprintf(versions, sizeof versions, "libdeflate %s, zstd %s, lz4 %s, blosc %s",
+  snprintf(versions, sizeof versions, "libdeflate %s, zstd %s, lz4 %s, blosc %s, bzip2 %.5s",
            LIBDEFLATE_VERSION_STRING, ZSTD_versionString(), LZ4_versionString(),
-           blosc_get_version_string());
+           blosc_get_version_string(), BZ2_bzlibVersion());
 }
 
 const char *h5fast_codec_versions(void) {

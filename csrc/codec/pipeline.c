@@ -4,11 +4,11 @@
 
 #include "codec/step.h"
 
-static const h5fast_codec *const codecs[] = {&h5fast_deflate, &h5fast_shuffle, &h5fast_lzf,
-                                             &h5fast_lz4,     &h5fast_zstd,    &h5fast_blosc};
+static const h5fast_codec *const codecs[] = {&h5fast_deflate,    &h5fast_shuffle,     &h5fast_lzf,
+                                             &h5fast_lz4,        &h5fast_zstd,        &h5fast_blosc,
+                                             &h5fast_bitshuffle, &h5fast_bzip2,       &h5fast_szip,
+                                             &h5fast_nbit,       &h5fast_scale_offset};
 #define CODEC_COUNT (sizeof codecs / sizeof *codecs)
-
-static const char no_memory[] = "there is no memory to decode it";
 
 typedef struct {
   uint8_t *bytes;
@@ -17,12 +17,12 @@ typedef struct {
 
 struct h5fast_decoder {
   void *states[CODEC_COUNT];
-  buffer buffers[2];
+  buffer buffers[2], scratch;
 };
 
 /* A filter to undo, and the size of what the writer gave it. */
 typedef struct {
-  h5fast_filter filter;
+  const h5fast_filter *filter;
   int64_t size;
   bool exact; /* else only a bound, since a compressor came before */
 } stage;
@@ -52,15 +52,15 @@ static int list_stages(const h5fast_pipeline *pipeline, uint32_t skip_mask, stag
   bool exact = true;
   int count = 0;
   for (int i = 0; i < H5FAST_MIN(pipeline->count, H5FAST_MAX_FILTERS); i++) {
-    const h5fast_filter filter = pipeline->filters[i];
+    const h5fast_filter *filter = &pipeline->filters[i];
     if (skip_mask >> i & 1) continue;
-    if (filter.id == H5FAST_FILTER_SHUFFLE && filter.parameter == 1) continue;
+    if (filter->id == H5FAST_FILTER_SHUFFLE && filter->parameter == 1) continue;
     stages[count++] = (stage){filter, size, exact};
-    if (filter.id == H5FAST_FILTER_FLETCHER32) {
+    if (filter->id == H5FAST_FILTER_FLETCHER32) {
       size = h5fast_size_add(size, H5FAST_CHECKSUM_BYTES);
-    } else if (filter.id != H5FAST_FILTER_SHUFFLE) {
+    } else if (filter->id != H5FAST_FILTER_SHUFFLE) {
       /* More than any of these compressors adds to data that it cannot shrink. */
-      const h5fast_codec *codec = h5fast_codec_find(filter.id);
+      const h5fast_codec *codec = h5fast_codec_find(filter->id);
       const int64_t growth =
           codec && codec->has_prefixes ? h5fast_size_multiply(size, 4) : size / 4;
       size = h5fast_size_add(h5fast_size_add(size, 1024), growth);
@@ -70,24 +70,40 @@ static int list_stages(const h5fast_pipeline *pipeline, uint32_t skip_mask, stag
   return count;
 }
 
-/* How many buffers a chunk can need, whatever its mask, and the size of each. */
-static int count_buffers(const h5fast_pipeline *pipeline, int64_t *size) {
+/* What decoding a chunk can take, whatever its mask. */
+typedef struct {
+  int buffer_count;
+  int64_t buffer_bytes;
+  int library_buffers; /* as large, which a library allocates */
+  bool needs_scratch, allocates;
+  int ns_per_byte;
+} needs;
+
+static needs find_needs(const h5fast_pipeline *pipeline) {
   stage stages[H5FAST_MAX_FILTERS];
-  int count = list_stages(pipeline, 0, stages), writers = 0;
-  *size = 0;
-  for (int i = 0; i < count; i++) {
-    if (stages[i].filter.id == H5FAST_FILTER_FLETCHER32) continue;
-    writers++;
-    *size = stages[i].size;
+  const int count = list_stages(pipeline, 0, stages);
+  needs found = {0};
+  for (const stage *next = stages; next < stages + count; next++) {
+    const h5fast_codec *codec = h5fast_codec_find(next->filter->id);
+    if (!codec) continue;
+    found.buffer_count = H5FAST_MIN(found.buffer_count + 1, 2);
+    found.needs_scratch |= codec->needs_scratch;
+    found.buffer_bytes = next->size;
+    /* c-blosc takes three blocks for itself, and a block can be the whole chunk. */
+    if (codec == &h5fast_blosc) found.library_buffers = 3;
+    found.allocates |= codec->allocates;
+    found.ns_per_byte += codec->ns_per_byte;
   }
-  return H5FAST_MIN(writers, 2);
+  return found;
 }
 
-static bool uses_blosc(const h5fast_pipeline *pipeline) {
-  for (int i = 0; i < pipeline->count; i++) {
-    if (pipeline->filters[i].id == H5FAST_FILTER_BLOSC) return true;
-  }
-  return false;
+int64_t h5fast_pipeline_most_bytes(const h5fast_pipeline *pipeline) {
+  return find_needs(pipeline).buffer_bytes;
+}
+
+int64_t h5fast_pipeline_cost(const h5fast_pipeline *pipeline) {
+  const int ns_per_byte = find_needs(pipeline).ns_per_byte;
+  return h5fast_size_multiply((int64_t)pipeline->chunk_bytes, H5FAST_MAX(ns_per_byte, 1));
 }
 
 static bool grow(buffer *spare, size_t size) {
@@ -115,36 +131,37 @@ void h5fast_decoder_destroy(h5fast_decoder *decoder) {
   }
   free(decoder->buffers[0].bytes);
   free(decoder->buffers[1].bytes);
+  free(decoder->scratch.bytes);
   free(decoder);
 }
 
 size_t h5fast_decoder_buffer_bytes(const h5fast_decoder *decoder) {
-  return decoder->buffers[0].size + decoder->buffers[1].size;
+  return decoder->buffers[0].size + decoder->buffers[1].size + decoder->scratch.size;
 }
 
 int64_t h5fast_decoder_need(const h5fast_pipeline *pipeline) {
-  int64_t size;
-  int buffers = count_buffers(pipeline, &size);
-  /* c-blosc takes three blocks for itself, and a block can be the whole chunk. */
-  return h5fast_size_multiply(size, buffers + (uses_blosc(pipeline) ? 3 : 0));
+  const needs found = find_needs(pipeline);
+  return h5fast_size_multiply(found.buffer_bytes,
+                              found.buffer_count + found.needs_scratch + found.library_buffers);
 }
 
 h5fast_status h5fast_decoder_reserve(h5fast_decoder *decoder, const h5fast_pipeline *pipeline) {
-  if (uses_blosc(pipeline) || !h5fast_pipeline_is_built_in(pipeline)) return H5FAST_E_UNSUPPORTED;
+  const needs found = find_needs(pipeline);
+  if (found.allocates || !h5fast_pipeline_is_built_in(pipeline)) return H5FAST_E_UNSUPPORTED;
   for (int i = 0; i < pipeline->count; i++) {
     size_t index = codec_index(pipeline->filters[i].id);
     if (index < CODEC_COUNT && !create_state(decoder, index)) return H5FAST_E_MEMORY;
   }
-  int64_t size;
-  for (int i = count_buffers(pipeline, &size) - 1; i >= 0; i--) {
-    if (!grow(&decoder->buffers[i], (size_t)size)) return H5FAST_E_MEMORY;
+  const size_t size = (size_t)found.buffer_bytes;
+  for (int i = 0; i < found.buffer_count; i++) {
+    if (!grow(&decoder->buffers[i], size)) return H5FAST_E_MEMORY;
   }
-  return H5FAST_OK;
+  return !found.needs_scratch || grow(&decoder->scratch, size) ? H5FAST_OK : H5FAST_E_MEMORY;
 }
 
 static h5fast_status fail(h5fast_decoded *decoded, h5fast_status status, const char *problem) {
   decoded->bytes = NULL;
-  decoded->problem = problem;
+  decoded->problem = status == H5FAST_E_MEMORY ? "there is no memory to decode it" : problem;
   return status;
 }
 
@@ -164,27 +181,29 @@ static buffer *find_spare(h5fast_decoder *decoder, const h5fast_decoded *decoded
 /* Undoes one filter on the `*size` bytes of `decoded`, into `out` or else a spare buffer. */
 static h5fast_status undo(h5fast_decoder *decoder, const stage *next, uint8_t *out,
                           h5fast_decoded *decoded, size_t *size) {
-  if (next->filter.id == H5FAST_FILTER_FLETCHER32) {
+  if (next->filter->id == H5FAST_FILTER_FLETCHER32) {
     if (!h5fast_fletcher32_matches(decoded->bytes, *size)) {
       return fail(decoded, H5FAST_E_FORMAT, "its checksum does not match");
     }
     *size -= H5FAST_CHECKSUM_BYTES;
     return H5FAST_OK;
   }
-  const size_t index = codec_index(next->filter.id);
+  const size_t index = codec_index(next->filter->id);
   if (index == CODEC_COUNT) {
     return fail(decoded, H5FAST_E_UNSUPPORTED, "it needs a filter that is not built in");
   }
   buffer *spare = find_spare(decoder, decoded);
-  if (!create_state(decoder, index) || (!out && !grow(spare, (size_t)next->size))) {
-    return fail(decoded, H5FAST_E_MEMORY, no_memory);
+  if (!create_state(decoder, index) || (!out && !grow(spare, (size_t)next->size)) ||
+      (codecs[index]->needs_scratch && !grow(&decoder->scratch, (size_t)next->size))) {
+    return fail(decoded, H5FAST_E_MEMORY, NULL);
   }
   h5fast_step step = {.in = decoded->bytes,
                       .in_bytes = *size,
                       .out = out ? out : spare->bytes,
                       .capacity = (size_t)next->size,
-                      .parameter = next->filter.parameter,
-                      .state = decoder->states[index]};
+                      .filter = next->filter,
+                      .state = decoder->states[index],
+                      .scratch = decoder->scratch.bytes};
   h5fast_status status = codecs[index]->decode(&step);
   if (status != H5FAST_OK) return fail(decoded, status, step.problem);
   decoded->bytes = step.out;
@@ -197,8 +216,8 @@ h5fast_status h5fast_decode(h5fast_decoder *decoder, const h5fast_pipeline *pipe
                             size_t plane_count, h5fast_decoded *decoded) {
   stage stages[H5FAST_MAX_FILTERS];
   const int count = list_stages(pipeline, skip_mask, stages);
-  const bool in_planes = count > 0 && stages[0].filter.id == H5FAST_FILTER_SHUFFLE &&
-                         plane_count > 0 && stages[0].filter.parameter == plane_count &&
+  const bool in_planes = count > 0 && stages[0].filter->id == H5FAST_FILTER_SHUFFLE &&
+                         plane_count > 0 && stages[0].filter->parameter == plane_count &&
                          pipeline->chunk_bytes % plane_count == 0;
   const int last = in_planes ? 1 : 0;
   const size_t whole = pipeline->chunk_bytes, padding = pipeline->padding_bytes;
@@ -217,7 +236,7 @@ h5fast_status h5fast_decode(h5fast_decoder *decoder, const h5fast_pipeline *pipe
   }
   if (size < whole && !out) {
     buffer *spare = find_spare(decoder, decoded);
-    if (!grow(spare, whole)) return fail(decoded, H5FAST_E_MEMORY, no_memory);
+    if (!grow(spare, whole)) return fail(decoded, H5FAST_E_MEMORY, NULL);
     out = spare->bytes;
   }
   if (out && decoded->bytes != out) decoded->bytes = memcpy(out, decoded->bytes, size);

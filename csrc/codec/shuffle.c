@@ -6,7 +6,7 @@
 #include "convert/item_map.h"
 #include "convert/kernels.h"
 
-static void unshuffle(size_t size, const uint8_t *in, uint8_t *out, size_t count) {
+void h5fast_unshuffle(size_t size, const uint8_t *in, uint8_t *out, size_t count) {
   if (size <= sizeof(uint64_t) && (size & (size - 1)) == 0) {
     const uint8_t *planes[sizeof(uint64_t)];
     for (size_t byte = 0; byte < size; byte++) planes[byte] = in + byte * count;
@@ -20,11 +20,11 @@ static void unshuffle(size_t size, const uint8_t *in, uint8_t *out, size_t count
 }
 
 static h5fast_status decode(h5fast_step *step) {
-  const size_t size = step->parameter;
+  const size_t size = step->filter->parameter;
   if (size == 0) return h5fast_step_damaged(step, "its shuffle filter has no item size");
   if (step->in_bytes > step->capacity) return h5fast_step_overflowed(step);
   const size_t count = step->in_bytes / size, whole = count * size;
-  unshuffle(size, step->in, step->out, count);
+  h5fast_unshuffle(size, step->in, step->out, count);
   memcpy(step->out + whole, step->in + whole, step->in_bytes - whole);
   step->out_bytes = step->in_bytes;
   return H5FAST_OK;

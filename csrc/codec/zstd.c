@@ -8,11 +8,11 @@
 
 static const char invalid[] = "its zstd stream is invalid";
 
-static void *create(void) {
+void *h5fast_zstd_create(void) {
   return ZSTD_createDCtx();
 }
 
-static void destroy(void *state) {
+void h5fast_zstd_destroy(void *state) {
   ZSTD_freeDCtx(state);
 }
 
@@ -24,12 +24,6 @@ static bool is_standard_frame(const uint8_t *in, size_t in_bytes) {
 static bool is_skippable_frame(const uint8_t *in, size_t in_bytes) {
   return in_bytes >= 4 &&
          (h5fast_little_endian(in, 4) & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START;
-}
-
-static uint64_t claimed_size(const uint8_t *in, size_t in_bytes) {
-  if (!is_standard_frame(in, in_bytes)) return 0;
-  unsigned long long size = ZSTD_getFrameContentSize(in, in_bytes);
-  return size == ZSTD_CONTENTSIZE_UNKNOWN || size == ZSTD_CONTENTSIZE_ERROR ? 0 : size;
 }
 
 static h5fast_status decode(h5fast_step *step) {
@@ -53,6 +47,5 @@ static h5fast_status decode(h5fast_step *step) {
 
 const h5fast_codec h5fast_zstd = {.id = H5FAST_FILTER_ZSTD,
                                   .decode = decode,
-                                  .create = create,
-                                  .destroy = destroy,
-                                  .claimed_size = claimed_size};
+                                  .create = h5fast_zstd_create,
+                                  .destroy = h5fast_zstd_destroy};

@@ -147,7 +147,7 @@ static h5fast_status add_located(plan *run, h5fast_task *task, h5fast_piece *pie
   task->kind = H5FAST_TASK_DECODE;
   int64_t scratch = h5fast_size_add(h5fast_decoder_need(&dataset->pipeline), task->chunk.size);
   H5FAST_TRY(reserve_scratch(run, dataset, scratch));
-  int64_t cost = h5fast_size_add((int64_t)dataset->pipeline.chunk_bytes, DECODE_SETUP_NS);
+  int64_t cost = h5fast_size_add(h5fast_pipeline_cost(&dataset->pipeline), DECODE_SETUP_NS);
   return add_task(run, task, cost, scratch);
 }
 

@@ -7,7 +7,7 @@
 enum {
   /* Estimating a task's time. Rows: f32, gzip, crops. */
   COPIED_BYTES_PER_NS = 8,
-  DECODE_SETUP_NS = 1000, /* for each chunk; decoders then run at about a byte a nanosecond */
+  DECODE_SETUP_NS = 1000, /* for each chunk, besides h5fast_pipeline_cost */
   CACHE_MISS_NS = 16,
 
   /* Slices must be long enough to be cheap, and short enough to balance. Rows: model, lbann. */

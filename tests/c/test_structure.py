@@ -36,7 +36,7 @@ C_LIBRARY = r"std\w+|string|strings|ctype|errno|float|inttypes|limits|math|searc
 LIBRARIES = {
     "os": r".*(?<!hdf5)",
     "convert": "arm_neon|cpuid|immintrin",
-    "codec": r"blosc|libdeflate|lz4|lzf|zstd\w*",
+    "codec": r"blosc|bzlib|libdeflate|lz4|lzf|szlib|zstd\w*",
     "source": "libdeflate",
     "libhdf5": "hdf5",
 }
