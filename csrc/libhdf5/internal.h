@@ -81,8 +81,10 @@ h5fast_status h5fast_describe_space(const h5fast_object *owner, hid_t space, h5f
 
 /* ---- filters.c ---- */
 
-/* Registers our decode-only lzf, lz4, zstd or blosc filter; false for other ids. */
+/* Registers a decode-only filter of ours; false for ids that we lack, or that are libhdf5's own. */
 bool h5fast_filter_register(uint32_t id);
+/* Bounds what those filters allocate on this thread, until it is called with NULL. */
+void h5fast_filters_expect(const h5fast_pipeline *pipeline);
 
 /* ---- One attempt at each member of h5fast_hdf5_metadata: see questions.c ---- */
 

@@ -64,6 +64,7 @@ static h5fast_status release(const h5fast_transfer *transfer, h5fast_status stat
   const hid_t ids[] = {transfer->memory_type, transfer->memory_space, transfer->file_space,
                        transfer->options};
   for (size_t i = 0; i < sizeof ids / sizeof *ids; i++) h5fast_close_id(&ids[i]);
+  h5fast_filters_expect(NULL);
   h5fast_unlock();
   return status;
 }
@@ -88,6 +89,7 @@ h5fast_status h5fast_transfer_begin(h5fast_object *dataset, const h5fast_part *p
   }
   h5fast_lock();
   h5fast_share_lock();
+  h5fast_filters_expect(&dataset->pipeline);
   h5fast_status status = prepare(transfer, error);
   return status ? release(transfer, status) : H5FAST_OK;
 }

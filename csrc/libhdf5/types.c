@@ -42,6 +42,34 @@ static hid_t stored_type(const h5fast_type *type) {
   return id;
 }
 
+static herr_t widen_swapped(hid_t from, hid_t to, H5T_cdata_t *call, size_t count, size_t stride,
+                            size_t background_stride, void *items, void *background,
+                            hid_t options) {
+  (void)to, (void)background_stride, (void)background, (void)options;
+  if (call->command != H5T_CONV_CONV) return 0;
+  const size_t size = H5Tget_size(from);
+  const h5fast_bits bits = {.precision = (uint16_t)H5Tget_precision(from),
+                            .is_big_endian = H5Tget_order(from) == H5T_ORDER_BE,
+                            .is_signed = H5Tget_sign(from) == H5T_SGN_2};
+  for (uint8_t *item = items; count--; item += stride ? stride : size) {
+    h5fast_bits_widen(bits, item, size, 1, size, item);
+  }
+  return 0;
+}
+
+/* Between integers that differ in byte order libhdf5 only swaps the bytes, even if the source has
+ * fewer bits that count. So it is given a conversion for such a pair. */
+static bool mend_conversion(const h5fast_type *type, hid_t model) {
+  if (type->type_class != H5FAST_CLASS_INTEGER || type->bit_offset ||
+      type->size != type->memory_size || type->precision == 8 * type->size ||
+      type->order == H5Tget_order(model)) {
+    return true;
+  }
+  H5FAST_OWNED stored = H5Tcopy(model);
+  return H5Tset_order(stored, type->order) >= 0 && H5Tset_precision(stored, type->precision) >= 0 &&
+         H5Tregister(H5T_PERS_HARD, "h5fast", stored, model, widen_swapped) >= 0;
+}
+
 static hid_t widened_type(const h5fast_type *type) {
   const hid_t models[][4] = {
       {H5T_NATIVE_UINT8, H5T_NATIVE_UINT16, H5T_NATIVE_UINT32, H5T_NATIVE_UINT64},
@@ -54,7 +82,8 @@ static hid_t widened_type(const h5fast_type *type) {
                                : H5T_NATIVE_LDOUBLE);
   }
   int row = type->type_class == H5FAST_CLASS_BITFIELD ? 2 : type->is_signed;
-  return H5Tcopy(models[row][__builtin_ctzll(size)]);
+  const hid_t model = models[row][__builtin_ctzll(size)];
+  return mend_conversion(type, model) ? H5Tcopy(model) : H5I_INVALID_HID;
 }
 
 /* Returns `id`, or closes it if building it has failed. */

@@ -18,6 +18,10 @@ CODECS = {
     "lz4-blocks": hdf5plugin.LZ4(nbytes=300),
     "zstd": hdf5plugin.Zstd(),
     "blosc": hdf5plugin.Blosc(),
+    "bzip2": hdf5plugin.BZip2(),
+    "bitshuffle-lz4": hdf5plugin.Bitshuffle(),
+    "bitshuffle-zstd": hdf5plugin.Bitshuffle(cname="zstd"),
+    "szip": {"compression": "szip"},
 }
 BLOSC_VARIANTS = {
     f"blosc-{codec}-{shuffle}": hdf5plugin.Blosc(cname=codec, shuffle=shuffle)
@@ -163,17 +167,20 @@ def test_an_unpadded_table_reads_by_field_and_from_the_cache(new, tmp_path, acce
             np.testing.assert_array_equal(f["x"][selection], values[selection])
 
 
-@pytest.mark.parametrize("block", [1, 8, 15])
+@pytest.mark.parametrize(
+    "first",
+    [(hdf5plugin.LZ4_ID, 0, (1,)), (hdf5plugin.LZ4_ID, 0, (15,)), (hdf5plugin.BSHUF_ID, 0, (8, 3))],
+)
 @pytest.mark.parametrize("then", [h5py.h5z.FILTER_DEFLATE, hdf5plugin.ZSTD_ID])
-def test_a_filter_may_grow_the_data_for_the_next(new, read, block, then):
+def test_a_filter_may_grow_the_data_for_the_next(new, read, first, then):
     plist = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     plist.set_chunk(RAMP.shape)
-    plist.set_filter(hdf5plugin.LZ4_ID, 0, (block,))
+    plist.set_filter(*first)
     plist.set_shuffle()
     plist.set_filter(then, 0, (1,))
     with new() as f:
-        f.create_dataset("x", data=RAMP, dcpl=plist)
-    np.testing.assert_array_equal(read(), RAMP)
+        f.create_dataset("x", data=RAMP.astype("u1"), dcpl=plist)
+    np.testing.assert_array_equal(read(), RAMP.astype("u1"))
 
 
 @pytest.mark.parametrize("damage", ["halved", "one byte", "all ones", "zeros"])

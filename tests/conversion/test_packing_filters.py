@@ -147,6 +147,11 @@ def test_nbit_of_records_and_arrays(file):
         record_of(h5t.array_create(small, (2, 3)), h5t.array_create(text, (2,)), pair, small),
         record_of(small, h5t.array_create(pair, (3,))),
         record_of(*[small] * 60),
+        record_of(
+            small,
+            narrowed(np.dtype(">i4"), 20),
+            h5t.array_create(narrowed(np.dtype(">i2"), 9), (3,)),
+        ),
         record_of(h5t.STD_I32LE, h5t.IEEE_F32LE),
         h5t.array_create(large, (5,)),
         h5t.array_create(pair, (2, 2)),
