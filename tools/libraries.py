@@ -19,8 +19,19 @@ import elf
 ROOT = Path(__file__).resolve().parent.parent
 DEPS = ROOT / ".deps"
 CONDA_PREFIX = DEPS / "conda"
-CONDA_PACKAGES = ["hdf5>=2,<3=nompi*", "libdeflate", "zstd", "lz4-c", "liblzf", "blosc"]
-DEBIAN_PACKAGES = [f"lib{name}-dev" for name in ("hdf5", "deflate", "zstd", "lz4", "lzf", "blosc")]
+CONDA_PACKAGES = [
+    "hdf5>=2,<3=nompi*",
+    "libdeflate",
+    "zstd",
+    "lz4-c",
+    "liblzf",
+    "blosc",
+    "libaec",
+    "bzip2",
+]
+DEBIAN_PACKAGES = [
+    f"lib{name}-dev" for name in ("hdf5", "deflate", "zstd", "lz4", "lzf", "blosc", "aec", "bz2")
+]
 FINISHED = ".finished"
 
 

@@ -88,5 +88,9 @@ ROWS = [
     _row("blobs", "2,000 blobs, one at a time", 5, encoded_images, one_by_one),
     _row("records", "1.5 million records, gzip", 3.5, event_table),
     _row("field", "one field of those", 3.5, event_table, lambda events: events["energy"]),
-    *(_row(codec, f"audio with {codec}", 0.9, filtered_audio(codec)) for codec in FILTERS),
+    # Only libhdf5 reads blosc2.
+    *(
+        _row(codec, f"audio with {codec}", 0.9 if codec == "blosc2" else 1.6, filtered_audio(codec))
+        for codec in FILTERS
+    ),
 ]

@@ -297,11 +297,11 @@ static void test_fletcher32(void) {
 }
 
 static void test_other_filters(void) {
-  const h5fast_pipeline pipeline = {1, &(h5fast_filter){32008, 0}, 10};
+  const h5fast_pipeline pipeline = {1, &(h5fast_filter){32026, 0}, 10};
   h5fast_decoded decoded;
   make_plain(&plain, 10, false);
   EXPECT(!h5fast_pipeline_is_built_in(&pipeline) &&
-         strcmp(h5fast_filter_name(32008), "bitshuffle") == 0);
+         strcmp(h5fast_filter_name(32026), "blosc2") == 0);
   EXPECT(h5fast_filter_name(54321) == NULL);
   EXPECT(decode(&pipeline, 0, &plain, &decoded) == H5FAST_E_UNSUPPORTED);
   EXPECT(decode(&pipeline, 1, &plain, &decoded) == H5FAST_OK);

@@ -178,7 +178,7 @@ static void what_cannot_stream(void) {
     h5fast_status status;
     const char *words;
   } cases[] = {
-      {"blosc", H5FAST_F32, H5FAST_E_UNSUPPORTED, "blosc allocates"},
+      {"blosc", H5FAST_F32, H5FAST_E_UNSUPPORTED, "since blosc"},
       {"scalar", H5FAST_F32, H5FAST_E_SHAPE, "no rows"},
       {"huge_chunks", H5FAST_F32, H5FAST_E_LIMIT, "max_bytes is 390000"},
       {"huge_chunks", H5FAST_I16, H5FAST_E_DTYPE, "float32 to int16"},

@@ -2,6 +2,7 @@ import re
 import sys
 
 import h5py
+import hdf5plugin
 import numpy as np
 import pytest
 
@@ -65,16 +66,16 @@ def test_times_h5fast_alone_without_h5py(path, capsys, monkeypatch):
 
 def test_says_why_datasets_miss_the_fast_path_with_names_escaped(path, capsys):
     with h5py.File(path, "a") as file:
-        file.create_dataset("\x1b[2Jscaled", data=np.arange(100), scaleoffset=0)
+        file.create_dataset("\x1b[2Jrare", data=np.arange(100), **hdf5plugin.Blosc2())
         file[b"caf\xe9"] = np.arange(900)
         file["words"] = ["a", "b"]
         file["null"] = h5py.Empty("f4")
     with h5fast.File(path) as file:
-        reasons = [file[name].explain().reason for name in ("\x1b[2Jscaled", "null")]
+        reasons = [file[name].explain().reason for name in ("\x1b[2Jrare", "null")]
     status, out = run(path, capsys)
     assert status == 0
     slow = out.partition("Not on the fast path:")[2]
-    assert f"{reasons[0]}\n    /\\x1b[2Jscaled" in slow
+    assert f"{reasons[0]}\n    /\\x1b[2Jrare" in slow
     assert f"{reasons[1]}\n    /null" in slow
     assert "/words" not in slow.partition("Not timed")[0]
     assert "/audio" not in slow

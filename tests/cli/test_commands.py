@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import h5py
+import hdf5plugin
 import numpy as np
 import pytest
 
@@ -144,7 +145,7 @@ def test_a_wrong_argument_is_escaped(run, arguments):
 @pytest.mark.parametrize("command", [["show", "x"], ["check"], ["bench"]], ids=str)
 def test_untrusted_refuses_what_needs_libhdf5(run, command):
     with h5py.File("rare.h5", "w") as file:
-        file.create_dataset("x", data=np.arange(9), scaleoffset=0)
+        file.create_dataset("x", data=np.arange(9), **hdf5plugin.Blosc2())
     assert run("show", "rare.h5", "x")[0] == 0
     status, *texts = run(command[0], "rare.h5", *command[1:], "--untrusted")
     assert status == 1 and "trusted=False" in "".join(texts)

@@ -147,8 +147,12 @@ def write_unpadded(new, values, chunks, storage, lacking=0):
 
 
 @pytest.mark.parametrize("extras", [{}, {"shuffle": True, "fletcher32": True}], ids=["bare", "all"])
-@pytest.mark.parametrize("codec", CODECS)
-@pytest.mark.parametrize(("shape", "chunks"), [((3000,), (1700,)), ((10, 15, 20), (7, 9, 16))])
+@pytest.mark.parametrize(
+    ("shape", "chunks", "codec"),
+    [((3000,), (1700,), codec) for codec in CODECS]
+    # szip's stream depends on the shape, which `encoded` does not keep.
+    + [((10, 15, 20), (7, 9, 16), codec) for codec in CODECS if codec != "szip"],
+)
 def test_padding_may_be_left_out_but_data_may_not(new, read, shape, chunks, codec, extras):
     values = RAMP.reshape(shape)
     write_unpadded(new, values, chunks, {**CODECS[codec], **extras})

@@ -85,7 +85,9 @@ def test_scale_offset_of_integers(file, dtype):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_scale_offset_of_floats(file, dtype):
-    spreads, fills = [0, 1e-3, 1, 1e4, 1e9, 1e17, 1e24], [None, -9999.25, np.nan]
+    spreads, fills = [0, 1e-3, 1, 1e4, 1e9, 1e17, 1e24], [None, -9999.25]
+    if "8" in dtype:
+        fills.append(np.nan)  # libhdf5 cannot read back what it makes of this in a float32
     for digits, spread, fill in itertools.product([0, 1, 3, 7, 12], spreads, fills):
         values = (np.random.default_rng(digits).normal(size=150) * spread + 0.3).astype(dtype)
         values[::7] = fill or 0

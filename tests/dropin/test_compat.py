@@ -69,7 +69,7 @@ def test_it_refuses_to_replace_the_real_h5py():
 def test_importing_hdf5plugin_still_gives_its_filters(tmp_path):
     hdf5plugin = pytest.importorskip("hdf5plugin")
     with h5py.File(tmp_path / "f.h5", "w") as f:
-        f.create_dataset("x", data=np.arange(1000), **hdf5plugin.BZip2())
+        f.create_dataset("x", data=np.arange(1000), **hdf5plugin.Blosc2())
     script = "import hdf5plugin, h5py; assert h5py.File('f.h5')['x'][999] == 999"
     run(tmp_path, script, installed=True)
 

@@ -7,6 +7,7 @@ import sys
 import zipfile
 
 import h5py
+import hdf5plugin
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -22,7 +23,7 @@ def write(path, **options):
     with h5py.File(path, "w", **options) as file:
         file["plain"] = VALUES
         file.create_dataset("packed", data=VALUES, chunks=(5000,), compression="gzip")
-        file.create_dataset("general", data=VALUES, chunks=(5000,), scaleoffset=0)
+        file.create_dataset("general", data=VALUES, chunks=(5000,), **hdf5plugin.Blosc2())
         file["words"] = ["one", "two"]
         file["plain"].attrs["version"] = 3
     return path

@@ -3,6 +3,7 @@
 Their B-trees are as narrow as libhdf5 allows, so that a few kilobytes reach several levels.
 """
 
+import functools
 import tempfile
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import numpy as np
 from h5py import h5d, h5p, h5s, h5t
 
 from format import structures
+from support.filters import create_nbit, narrowed, record_of, short_float
 
 GRID = np.arange(120, dtype="i2").reshape(12, 10)
 
@@ -36,12 +38,53 @@ def names(f):
     target.attrs["huge"] = np.arange(4200, dtype="u1")
 
 
+def storing(dtype="i2", **storage):
+    return lambda f, name: f.create_dataset(
+        name, data=GRID // 4, dtype=dtype, chunks=(8, 10), **storage
+    )
+
+
+def packing(type_id):
+    return lambda f, name: create_nbit(f, name, type_id, GRID.shape, (8, 10)).write_direct(
+        GRID // 4
+    )
+
+
+# Each writes GRID // 4 behind filters that are built in.
+FILTERS = {
+    "gzip": storing(compression="gzip", shuffle=True),
+    "lzf": storing("i8", compression="lzf", fletcher32=True),
+    "zstd": storing(**hdf5plugin.Zstd()),
+    "lz4": storing(**hdf5plugin.LZ4()),
+    "blosc": storing("i8", **hdf5plugin.Blosc()),
+    "bzip2": storing(**hdf5plugin.BZip2()),
+    "szip": storing(compression="szip"),
+    "szip planes": storing(">f4", compression="szip", compression_opts=("ec", 4)),
+    "scaled": storing(scaleoffset=0),
+    "scaled floats": storing(">f8", scaleoffset=2, fillvalue=3),
+    "nbit": packing(narrowed(GRID.dtype, 11, 2)),
+    **{
+        f"bitshuffle {compressor}": storing(**hdf5plugin.Bitshuffle(32, compressor))
+        for compressor in ("none", "lz4", "zstd")
+    },
+}
+
+
 def filters(f):
-    f.create_dataset("gzip", data=GRID, chunks=(5, 4), compression="gzip", shuffle=True)
-    f.create_dataset("lzf", data=GRID, chunks=(6, 10), compression="lzf", fletcher32=True)
-    f.create_dataset("scaled", data=GRID, chunks=(6, 10), scaleoffset=0)
-    for codec in hdf5plugin.Zstd, hdf5plugin.LZ4, hdf5plugin.Blosc:
-        f.create_dataset(codec.__name__, data=GRID // 50, chunks=GRID.shape, **codec())
+    for name, write in FILTERS.items():
+        write(f, name)
+
+
+def packed_records(f):
+    number = narrowed(GRID.dtype, 11, 2)
+    record = record_of(number, h5t.array_create(number, (2,)), h5t.py_create(np.dtype("S2")))
+    stored = GRID[:8]
+    create_nbit(f, "x", record, (20,), (12,)).id.write(h5s.ALL, h5s.ALL, stored, record)
+
+
+def packed_floats(f):
+    """Only libhdf5 reads these, so damage to them gets as far as the checks before it."""
+    packing(short_float())(f, "x")
 
 
 def chunk_indexes(f):
@@ -116,3 +159,9 @@ def images(libvers=("earliest", "latest")):
         yield from (image(write, libver) for write in WRITERS)
         yield image(types, libver, shared_messages=True)
         yield image(weights, libver, sizes=(4, 4), user_block=512)
+
+
+def filter_images():
+    """A file for each filter, in which most damage falls on its parameters or its chunks."""
+    writers = [functools.partial(write, name="x") for write in FILTERS.values()]
+    return [image(write, "earliest") for write in (*writers, packed_records, packed_floats)]

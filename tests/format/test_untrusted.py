@@ -5,6 +5,7 @@ import pickle
 from pathlib import Path
 
 import h5py
+import hdf5plugin
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -28,20 +29,23 @@ can_tell = pytest.mark.skipif(
 def path(tmp_path):
     path = tmp_path / "a.h5"
     path.write_bytes(specimens.image(specimens.filters, "v110"))
+    with h5py.File(path, "a") as f:
+        f.create_dataset("plugin", data=specimens.GRID, **hdf5plugin.Blosc2())
     return path
 
 
 def test_what_only_libhdf5_reads_is_refused_by_name(path):
     with h5fast.File(path, trusted=False) as f:
-        assert_array_equal(f["gzip"], specimens.GRID)
-        assert f["scaled"].shape == specimens.GRID.shape
-        with pytest.raises(h5fast.UnsupportedError, match="a.h5: /scaled: .*scaleoffset.*trusted="):
-            f["scaled"][0]
+        for name in specimens.FILTERS:
+            assert_array_equal(f[name], specimens.GRID // 4)
+        assert f["plugin"].shape == specimens.GRID.shape
+        with pytest.raises(h5fast.UnsupportedError, match="a.h5: /plugin: .*blosc2.*trusted="):
+            f["plugin"][0]
 
 
 def test_it_holds_for_linked_files_and_pickles(path):
     with h5py.File(path.with_name("index.h5"), "w") as f:
-        f["x"] = h5py.ExternalLink("a.h5", "scaled")
+        f["x"] = h5py.ExternalLink("a.h5", "plugin")
     assert_array_equal(h5fast.read(path.with_name("index.h5"), "x"), specimens.GRID)
     with h5fast.File(path.with_name("index.h5"), trusted=False) as f:
         for dataset in f["x"], pickle.loads(pickle.dumps(f["x"])):
@@ -59,7 +63,7 @@ def test_libhdf5_starts_only_when_it_is_needed(path):
     code = """
     f = h5fast.File(sys.argv[1])
     f["gzip"][...], dict(f.attrs), str(h5fast.tree(f))
-    print(is_started(), f["scaled"][0, 1], is_started())
+    print(is_started(), f["plugin"][0, 1], is_started())
     """
     assert run_python(IS_STARTED + code, path) == "False 1 True"
 

@@ -3,10 +3,20 @@
 #include "fuzz.h"
 
 /* seeds.py writes this order and header too. */
-static const uint32_t ids[] = {
-    H5FAST_FILTER_DEFLATE, H5FAST_FILTER_SHUFFLE, H5FAST_FILTER_FLETCHER32, H5FAST_FILTER_LZF,
-    H5FAST_FILTER_BLOSC,   H5FAST_FILTER_LZ4,     H5FAST_FILTER_ZSTD,       54321};
-enum { MOST_FILTERS = 4 };
+static const uint32_t ids[] = {H5FAST_FILTER_DEFLATE,
+                               H5FAST_FILTER_SHUFFLE,
+                               H5FAST_FILTER_FLETCHER32,
+                               H5FAST_FILTER_LZF,
+                               H5FAST_FILTER_BLOSC,
+                               H5FAST_FILTER_LZ4,
+                               H5FAST_FILTER_ZSTD,
+                               H5FAST_FILTER_SZIP,
+                               H5FAST_FILTER_NBIT,
+                               H5FAST_FILTER_SCALE_OFFSET,
+                               H5FAST_FILTER_BZIP2,
+                               H5FAST_FILTER_BITSHUFFLE,
+                               54321};
+enum { MOST_FILTERS = 4, MOST_VALUES = 40 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   static h5fast_decoder *decoder; /* kept, so that one chunk's damage could show in the next */
@@ -15,14 +25,19 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 
   choices input = {data, size};
   h5fast_filter filters[MOST_FILTERS];
+  uint32_t values[MOST_FILTERS][MOST_VALUES];
   h5fast_pipeline pipeline = {.count = (int)choose(&input, MOST_FILTERS + 1), .filters = filters};
   for (int i = 0; i < pipeline.count; i++) {
     filters[i].id = ids[choose(&input, sizeof ids / sizeof *ids)];
-    filters[i].parameter = (uint32_t)choose(&input, 256);
+    const int count = filters[i].value_count = (int)choose(&input, MOST_VALUES + 1);
+    for (int k = 0; k < count; k++) values[i][k] = (uint32_t)choose(&input, INT64_C(1) << 32);
+    filters[i].values = values[i];
+    filters[i].parameter = count ? values[i][0] : 0;
   }
   const uint32_t mask = (uint32_t)choose(&input, 256);
   const size_t item = (size_t)1 << choose(&input, 5);
   const size_t bytes = pipeline.chunk_bytes = 1 + (size_t)choose(&input, 65536);
+  pipeline.padding_bytes = (size_t)choose(&input, 256) * (bytes - 1) / 255;
   const uint8_t *stored = memcpy(fenced(&stored_region, input.size), input.bytes, input.size);
   uint8_t *out = memset(fenced(&out_region, bytes), 0xa5, bytes);
 

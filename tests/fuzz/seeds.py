@@ -1,6 +1,7 @@
 """Writes the fuzzers' first inputs: python seeds.py FOLDER."""
 
 import io
+import math
 import random
 import struct
 import sys
@@ -12,12 +13,17 @@ import h5py
 import hdf5plugin
 import numpy as np
 
+sys.path.append(str(Path(__file__).parents[1]))
+from format import specimens
+
 # As in fuzz_decode.c.
-FILTER_IDS = [1, 2, 3, 32000, 32001, 32004, 32015]
+FILTER_IDS = [1, 2, 3, 32000, 32001, 32004, 32015, 4, 5, 6, 307, 32008]
 
 STORAGE = [
     {"compression": "gzip"},
     {"compression": "lzf"},
+    {"compression": "szip"},
+    hdf5plugin.Bitshuffle(),
     hdf5plugin.Zstd(),
     hdf5plugin.LZ4(),
     hdf5plugin.LZ4(nbytes=256),
@@ -30,19 +36,27 @@ STORAGE = [
 ]
 
 
+def first_chunk(data):
+    mask, stored = data.id.read_direct_chunk((0,) * data.ndim)
+    plist, item_size = data.id.get_create_plist(), data.id.get_type().get_size()
+    header = bytes([plist.get_nfilters()])
+    for number, _, values, _ in map(plist.get_filter, range(plist.get_nfilters())):
+        header += struct.pack(f"<BB{len(values)}I", FILTER_IDS.index(number), len(values), *values)
+    size = math.prod(data.chunks) * item_size
+    return header + struct.pack("<BBHB", mask, item_size.bit_length() - 1, size - 1, 0) + stored
+
+
 def chunks():
     for storage in STORAGE:
         for extras in ({}, {"shuffle": True}, {"shuffle": True, "fletcher32": True}):
             for dtype in ("i2", "f8"):
                 values = (np.arange(400) // 3 % 50).astype(dtype)
                 with h5py.File(io.BytesIO(), "w") as f:
-                    data = f.create_dataset("x", data=values, chunks=(400,), **storage, **extras)
-                    mask, stored = data.id.read_direct_chunk((0,))
-                    plist = data.id.get_create_plist()
-                    ids = [plist.get_filter(i)[0] for i in range(plist.get_nfilters())]
-                filters = b"".join(bytes([FILTER_IDS.index(i), values.itemsize]) for i in ids)
-                sizes = struct.pack("<BH", values.itemsize.bit_length() - 1, values.nbytes - 1)
-                yield bytes([len(ids)]) + filters + bytes([mask]) + sizes + stored
+                    options = {"chunks": (400,), **storage, **extras}
+                    yield first_chunk(f.create_dataset("x", data=values, **options))
+    for image in specimens.filter_images():
+        with h5py.File(io.BytesIO(image)) as f:
+            yield first_chunk(f["x"])
 
 
 def archive(members, method):
@@ -83,18 +97,11 @@ def datatypes():
         yield h5py.h5t.py_create(np.dtype(dtype), logical=True).encode()[2:]
 
 
-def whole_files():
-    sys.path.append(str(Path(__file__).parents[1]))
-    from format import specimens
-
-    return specimens.images()
-
-
 def main(root):
     targets = {
         "datatype": datatypes,
         "decode": chunks,
-        "file": whole_files,
+        "file": specimens.images,
         "probe": files,
         "select": selections,
     }

@@ -12,9 +12,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-HEADERS = ["hdf5.h", "libdeflate.h", "zstd.h", "lz4.h", "lzf.h", "blosc.h"]
-# Debian itself needs the shared libraries of zstd, lz4 and libdeflate, so those stay.
-PACKAGES = re.compile(r"lib(hdf5-.*|blosc.*|lzf.*|aec.*|sz2|(deflate|zstd|lz4)-dev)")
+HEADERS = ["hdf5.h", "libdeflate.h", "zstd.h", "lz4.h", "lzf.h", "blosc.h", "szlib.h", "bzlib.h"]
+# Debian itself needs the shared libraries of zstd, lz4, bzip2 and libdeflate, so those stay.
+PACKAGES = re.compile(r"lib(hdf5-.*|blosc.*|lzf.*|aec.*|sz2|(deflate|zstd|lz4|bz2)-dev)")
 FOLDERS = [Path("/usr/include"), Path("/usr/lib")]
 STATUS = Path("/var/lib/dpkg/status")
 

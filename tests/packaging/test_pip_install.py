@@ -62,7 +62,8 @@ def test_packagers_link_the_systems_libraries(source, find_python, models, tmp_p
 
 def test_packagers_get_an_error_and_no_download(source, fresh_machine, tmp_path):
     """This also shows that the fresh machine hides every library from CMake."""
-    missing = r"libhdf5,\s+libhdf5_hl,\s+libdeflate,\s+libzstd,\s+liblz4,\s+liblzf,\s+libblosc"
+    names = ["hdf5", "hdf5_hl", "deflate", "zstd", "lz4", "lzf", "blosc", "aec", "bz2"]
+    missing = r",\s+".join(f"lib{name}" for name in names)
     with pytest.raises(AssertionError, match=rf"(?s)cannot find {missing}.*apt-get install"):
         Environment(tmp_path / "venv", machine=fresh_machine).install(source, **AS_A_PACKAGER)
     assert not (source / ".deps").exists()

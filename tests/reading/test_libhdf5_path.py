@@ -5,6 +5,7 @@ import os
 import sys
 
 import h5py
+import hdf5plugin
 import numpy as np
 import pytest
 
@@ -55,12 +56,14 @@ def test_a_whole_read_is_one_h5lt_call_into_out_itself(tmp_path, preload):
         f["raw"] = values
         f.create_dataset("chunked", data=values, chunks=(100, 100))
         f.create_dataset("gzip", data=values, chunks=(100, 100), compression=1)
-        f.create_dataset("scaleoffset", data=values.astype("i4"), chunks=(100, 100), scaleoffset=0)
+        f.create_dataset(
+            "blosc2", data=values.astype("i4"), chunks=(100, 100), **hdf5plugin.Blosc2()
+        )
     expected = {
         ("raw", 1024, "f4", False): [1, True],
         ("chunked", 1024, "f4", False): [1, True],
         ("gzip", 1024, "f4", False): [1, True],
-        ("scaleoffset", 1024, "i4", True): [1, True],  # the engine lacks its filter
+        ("blosc2", 1024, "i4", True): [1, True],  # the engine lacks its filter
         ("raw", 1000, "f4", False): [0, False],  # a part
         ("raw", 1024, "f8", False): [0, False],  # converted, a block at a time
         ("raw", 1024, "f4", True): [0, False],  # the fast path

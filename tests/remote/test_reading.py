@@ -162,7 +162,7 @@ def test_a_loop_of_lookups_soon_fetches_the_rest_together(site, round_trips):
 def test_chunks_of_a_plugin_filter_are_fetched_together(site, values, round_trips):
     hdf5plugin = pytest.importorskip("hdf5plugin")
     with h5py.File(site.folder / "f.h5", "w") as file:
-        file.create_dataset("x", data=values, chunks=(8, 512), **hdf5plugin.Bitshuffle())
+        file.create_dataset("x", data=values, chunks=(8, 512), **hdf5plugin.Blosc2())
     with h5fast.File(site.url("f.h5")) as file:
         for key in np.s_[5::64, 3], np.s_[:]:
             round_trips.clear()

@@ -1,10 +1,12 @@
-"""Seeded damage to small files. H5FAST_MUTATIONS says how many; the full run is 20,000."""
+"""Seeded damage to small files. H5FAST_MUTATIONS says how many; the full run is 100,000."""
 
 import collections
+import functools
 import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -15,43 +17,42 @@ from support.isolation import run_python
 from support.mutants import mutate
 
 MUTATIONS = int(os.environ.get("H5FAST_MUTATIONS", "1000"))
-
-
-@pytest.fixture(scope="module")
-def originals():
+ORIGINALS = {
     # Mostly the old format, in which no checksum stops damage at the door.
-    return list(specimens.images(["earliest", "earliest", "latest"]))
+    "structures": lambda: specimens.images(["earliest", "earliest", "latest"]),
+    "filters": specimens.filter_images,
+}
 
 
-def count_fates(originals, folder, trust):
-    """Reads every mutant in one process, and starts another after each that ends it."""
-    for number, image in enumerate(originals):
-        (folder / f"{number:03}.h5").write_bytes(image)
-    fates, endings = [], []
-    while len(fates) < MUTATIONS:
-        command = [sys.executable, "-m", "support.mutants", folder, len(fates), MUTATIONS, trust]
+def find_fates(folder, trust, first, end):
+    """Reads these mutants in one process, and starts another after each that ends it."""
+    fates = []
+    while (seed := first + len(fates)) < end:
+        command = [sys.executable, "-m", "support.mutants", folder, seed, end, trust]
         done = subprocess.run(
             map(str, command), cwd=Path(__file__).parents[1], capture_output=True, text=True
         )
         fates += done.stdout.split()
         if done.returncode:
-            endings.append(f"seed {len(fates)}: status {done.returncode}: {done.stderr[-600:]}")
-            fates.append({1: "raised", -signal.SIGPROF: "hung"}.get(done.returncode, "crashed"))
-    counts = collections.Counter(fates)
-    print(trust, dict(counts), *endings, sep="\n")
-    assert counts["read"] > MUTATIONS / 10 and counts["damaged"] > MUTATIONS / 10
-    return counts, endings
+            ending = "hung" if done.returncode == -signal.SIGPROF else f"status {done.returncode}"
+            fates.append(f"seed {first + len(fates)}: {ending}: {done.stderr[-600:]}")
+    return fates
 
 
 @pytest.mark.slow
-def test_no_mutant_ends_a_process_that_does_not_trust_it(originals, tmp_path):
-    assert count_fates(originals, tmp_path, "untrusted")[1] == []
-
-
-@pytest.mark.slow
-def test_few_mutants_get_as_far_as_libhdf5_and_end_it(originals, tmp_path):
-    counts, endings = count_fates(originals, tmp_path, "trusted")
-    assert not counts["raised"] and len(endings) <= MUTATIONS / 1000
+@pytest.mark.parametrize("trust", ["default", "untrusted"])
+@pytest.mark.parametrize("kind", ORIGINALS)
+def test_no_mutant_ends_the_process(tmp_path, kind, trust):
+    for number, image in enumerate(ORIGINALS[kind]()):
+        (tmp_path / f"{number:03}.h5").write_bytes(image)
+    workers = min(os.cpu_count(), 1 + MUTATIONS // 2000)
+    seeds = [MUTATIONS * number // workers for number in range(workers + 1)]
+    with ThreadPoolExecutor(workers) as pool:
+        shares = pool.map(functools.partial(find_fates, tmp_path, trust), seeds, seeds[1:])
+        counts = collections.Counter(fate for share in shares for fate in share)
+    print(dict(counts))
+    assert counts.pop("read") > MUTATIONS / 10 and counts.pop("damaged") > MUTATIONS / 10
+    assert not counts
 
 
 @pytest.mark.slow

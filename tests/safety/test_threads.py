@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import h5py
+import hdf5plugin
 import numpy as np
 import pytest
 
@@ -20,7 +21,9 @@ def path(tmp_path):
     with h5py.File(tmp_path / "shared.h5", "w") as file:
         file["plain"] = VALUES
         file.create_dataset("packed", data=VALUES, chunks=(32, 64), compression="gzip")
-        file.create_dataset("general", data=VALUES.astype("i4"), chunks=(64, 64), scaleoffset=0)
+        file.create_dataset(
+            "general", data=VALUES.astype("i4"), chunks=(64, 64), **hdf5plugin.Blosc2()
+        )
         file["words"] = ["a", "bc"]
         file.attrs["answer"] = 42
     return tmp_path / "shared.h5"

@@ -1,6 +1,6 @@
 """Seeded damage to small files. As a program, it reads mutants in its own process:
 
-python -m support.mutants FOLDER FIRST_SEED END_SEED trusted|untrusted
+python -m support.mutants FOLDER FIRST_SEED END_SEED default|untrusted
 """
 
 import random
@@ -41,7 +41,7 @@ def fate_of(mutant, trusted):
             assert str(error).startswith("<bytearray>"), error
             errors.append(error)
 
-    options = {"trusted": trusted, "max_bytes": MAX_BYTES, "threads": 1}
+    options = {} if trusted else {"trusted": False, "max_bytes": MAX_BYTES, "threads": 1}
     if file := attempt(lambda: h5fast.File(mutant, **options)):
         with file:
             read_everything(file, attempt)
@@ -54,7 +54,7 @@ def main(folder, first, end, trust):
     resource.setrlimit(resource.RLIMIT_AS, (mapped + 16 * MAX_BYTES, -1))
     for seed in range(int(first), int(end)):
         signal.setitimer(signal.ITIMER_PROF, SECONDS_EACH)
-        print(fate_of(mutate(originals, seed), trust == "trusted"), flush=True)
+        print(fate_of(mutate(originals, seed), trust == "default"), flush=True)
 
 
 if __name__ == "__main__":
