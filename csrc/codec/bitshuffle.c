@@ -35,8 +35,10 @@ H5FAST_TEMPLATE void turn_squares(size_t width, const uint8_t *from, size_t pitc
   for (int row = 0; row < 8; row++) memcpy(to + row * TILE_COLUMNS, &rows[row], sizeof(vector));
 }
 
-/* From eight rows of `columns` bytes, each with one bit of many bytes, to those bytes. */
-static void gather_bits(const uint8_t *from, size_t columns, uint8_t *to) {
+/* From eight rows of `columns` bytes, each with one bit of many bytes, to those bytes. It is
+ * kept apart so that its tile is not on the stack while zstd runs. */
+__attribute__((noinline)) static void gather_bits(const uint8_t *from, size_t columns,
+                                                  uint8_t *to) {
   uint8_t tile[8 * TILE_COLUMNS];
   const uint8_t *rows[8];
   for (int row = 0; row < 8; row++) rows[row] = tile + row * TILE_COLUMNS;

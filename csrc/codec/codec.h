@@ -57,7 +57,7 @@ static inline bool h5fast_pipeline_is_built_in(const h5fast_pipeline *pipeline) 
 
 /* "gzip", "zstd", "bitshuffle" and so on, plugins' filters too; NULL if we know no name. */
 H5FAST_PRIVATE const char *h5fast_filter_name(uint32_t id);
-/* Whether hdf5plugin, which the `plugins` extra installs, has a plugin for it. */
+/* Whether hdf5plugin, which the `plugins` extra installs, has a plugin that we need for it. */
 bool h5fast_filter_is_in_hdf5plugin(uint32_t id);
 /* One line of "name version" pairs. */
 H5FAST_PRIVATE const char *h5fast_codec_versions(void);

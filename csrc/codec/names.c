@@ -28,8 +28,7 @@ const char *h5fast_filter_name(uint32_t id) {
 }
 
 bool h5fast_filter_is_in_hdf5plugin(uint32_t id) {
-  static const uint32_t ids[] = {307,   32001, 32004, 32008, 32013, 32015,
-                                 32017, 32018, 32024, 32026, 32028, 32033};
+  static const uint32_t ids[] = {32013, 32017, 32018, 32024, 32026, 32028, 32033};
   for (size_t i = 0; i < sizeof ids / sizeof *ids; i++) {
     if (ids[i] == id) return true;
   }

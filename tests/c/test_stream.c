@@ -93,6 +93,7 @@ static void every_codec_and_layout(void) {
       {"checksum_first", H5T_STD_I32BE, 1, {5000}, {999}, .filters = {FLETCHER, SHUFFLE, GZIP}},
       {"lz4", H5T_IEEE_F64BE, 2, {300, 10}, {64, 3}, .filters = {SHUFFLE, LZ4}},
       {"lzf", H5T_STD_I64LE, 3, {50, 7, 9}, {8, 3, 4}, .filters = {LZF}},
+      {"scaled", H5T_STD_I32BE, 2, {300, 10}, {64, 3}, .filters = {SCALED, GZIP}},
       {"lzf_stored_raw", H5T_STD_I16LE, 1, {500}, {16}, .filters = {LZF}},
       {"two_codecs", H5T_IEEE_F32LE, 1, {5000}, {700}, .filters = {GZIP, ZSTD}},
       {"sparse", H5T_STD_I16BE, 4, {20, 3, 4, 5}, {6, 2, 4, 2}, {GZIP}, .sparse = true},
@@ -168,6 +169,7 @@ static h5fast_stream *open_stream(const char *path, const char *name, h5fast_dty
 static void what_cannot_stream(void) {
   const fixture all[] = {
       {"blosc", H5T_IEEE_F32LE, 1, {500}, {200}, .filters = {BLOSC}},
+      {"szip", H5T_STD_I16LE, 1, {500}, {200}, .filters = {SZIP}},
       {"scalar", H5T_IEEE_F32LE, .rank = 0},
       {"huge_chunks", H5T_IEEE_F32LE, 1, {100000}, {100000}, .filters = {GZIP}},
   };
@@ -179,6 +181,7 @@ static void what_cannot_stream(void) {
     const char *words;
   } cases[] = {
       {"blosc", H5FAST_F32, H5FAST_E_UNSUPPORTED, "since blosc"},
+      {"szip", H5FAST_F32, H5FAST_E_UNSUPPORTED, "szip allocate"},
       {"scalar", H5FAST_F32, H5FAST_E_SHAPE, "no rows"},
       {"huge_chunks", H5FAST_F32, H5FAST_E_LIMIT, "max_bytes is 390000"},
       {"huge_chunks", H5FAST_I16, H5FAST_E_DTYPE, "float32 to int16"},

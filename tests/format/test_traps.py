@@ -312,3 +312,13 @@ def test_a_chunk_tree_is_checked_for_each_dataset_that_names_it():
         assert_array_equal(f["2"], np.arange(6))
         with pytest.raises(h5fast.FormatError, match="/3: .*grid"):
             f["3"][:]
+
+
+def test_a_region_larger_than_its_dataset_is_damage(accelerate):
+    with h5py.File(image := io.BytesIO(), "w", libver="earliest") as f:
+        x = f.create_dataset("x", data=np.arange(99))
+        f.attrs["region"] = x.regionref[[3, 4, 50, 77, 78]]
+    before, after = (struct.pack("<2I", 77, last) for last in (78, 1 << 27))
+    with h5fast.File(image.getvalue().replace(before, after), accelerate=accelerate) as f:
+        with pytest.raises(h5fast.FormatError, match="/x: a region has"):
+            f["x"].regionref.selection(f.attrs["region"])

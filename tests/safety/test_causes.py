@@ -79,7 +79,7 @@ def filtered(path, code):
 
 
 def test_the_plugins_extra_is_advised_only_for_its_filters(tmp_path):
-    has = [hdf5plugin.FILTERS[name] for name in ("bshuf", "blosc2", "bzip2", "sz3", "zfp")]
+    has = [hdf5plugin.FILTERS[name] for name in ("blosc2", "sz3", "zfp")]
     lacks = [305, 32003, 32020, 40000]
     assert not set(lacks) & set(hdf5plugin.FILTERS.values())
     code = """

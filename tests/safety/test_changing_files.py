@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import h5py
+import hdf5plugin
 import numpy as np
 import pytest
 
@@ -21,7 +22,7 @@ def write(path, value):
         values = np.full(COUNT, value, "i4")
         file["plain"] = values
         file.create_dataset("packed", data=values, chunks=(5000,), compression="gzip")
-        file.create_dataset("general", data=values, chunks=(5000,), scaleoffset=0)
+        file.create_dataset("general", data=values, chunks=(5000,), **hdf5plugin.Blosc2())
         file["words"] = [f"model {value}"] * 3
         file["plain"].attrs["version"] = value
     os.utime(path, (value, value))  # a rewrite within one tick of the clock would not show

@@ -31,13 +31,14 @@ def mutate(originals, seed):
 
 
 def fate_of(mutant, trusted):
-    """Any exception but h5fast's own, which name the file, ends the program."""
-    errors = []
+    """Any exception but h5fast's own, which name the file, ends the program. By default a damaged
+    size may ask for more memory than this process is given."""
+    errors, expected = [], (h5fast.Error, MemoryError) if trusted else h5fast.Error
 
     def attempt(call):
         try:
             return call()
-        except h5fast.Error as error:
+        except expected as error:
             assert str(error).startswith("<bytearray>"), error
             errors.append(error)
 

@@ -90,6 +90,11 @@ class Region:
         corners = blocks.tolist()
         boxes = [[range(low, high + 1) for low, high in zip(*box, strict=True)] for box in corners]
         count = sum(math.prod(map(len, box)) for box in boxes)
+        if count > math.prod(self.extent or ()):
+            raise FormatError(
+                f"{self._node.where}: a region has {count} items, more than fit in the shape "
+                f"{self.extent}; the file is damaged, so copy or write it again"
+            )
         sides = [set(column) for column in zip(*boxes, strict=True)]
         check_limit(self._node, 16 * sum(len(side) for column in sides for side in column))
         axes = [

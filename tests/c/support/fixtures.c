@@ -100,6 +100,8 @@ static hid_t creation_list(const fixture *dataset) {
     if (id == GZIP) H5Pset_deflate(list, 1);
     if (id == SHUFFLE) H5Pset_shuffle(list);
     if (id == FLETCHER) H5Pset_fletcher32(list);
+    if (id == SZIP) H5Pset_szip(list, H5_SZIP_NN_OPTION_MASK, 8);
+    if (id == SCALED) H5Pset_scaleoffset(list, H5Z_SO_INT, 0);
     if (id >= LZF) H5Pset_filter(list, id, H5Z_FLAG_OPTIONAL, 3, (unsigned[]){id, id, bytes});
   }
   return list;

@@ -6,7 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { GZIP = 1, SHUFFLE = 2, FLETCHER = 3, LZF = 32000, BLOSC = 32001, LZ4 = 32004, ZSTD = 32015 };
+enum { GZIP = 1, SHUFFLE = 2, FLETCHER = 3, SZIP = 4, SCALED = 6 };
+enum { LZF = 32000, BLOSC = 32001, LZ4 = 32004, ZSTD = 32015 };
 enum { FILL = -7, MOST_AXES = 4 };
 
 typedef struct {
