@@ -319,6 +319,6 @@ def test_a_region_larger_than_its_dataset_is_damage(accelerate):
         x = f.create_dataset("x", data=np.arange(99))
         f.attrs["region"] = x.regionref[[3, 4, 50, 77, 78]]
     before, after = (struct.pack("<2I", 77, last) for last in (78, 1 << 27))
-    with h5fast.File(image.getvalue().replace(before, after), accelerate=accelerate) as f:
-        with pytest.raises(h5fast.FormatError, match="/x: a region has"):
-            f["x"].regionref.selection(f.attrs["region"])
+    f = h5fast.File(image.getvalue().replace(before, after), accelerate=accelerate)
+    with f, pytest.raises(h5fast.FormatError, match="/x: a region has"):
+        f["x"].regionref.selection(f.attrs["region"])
