@@ -134,9 +134,8 @@ def main() -> int:
     elif options.publish:
         record = manual.merge([figures.read_record(path) for path in options.publish])
         manual.publish(record, HERE.parent)
-        print(
-            f"Wrote {', '.join([*manual.PAGES, manual.CHART])}", *terminal.summary(record), sep="\n"
-        )
+        written = *manual.PAGES, manual.CHART, manual.FIGURES
+        print(f"Wrote {', '.join(written)}", *terminal.summary(record), sep="\n")
     elif options.prepare:
         run.prepare(_settings(parser, options))
     else:

@@ -1,18 +1,25 @@
-"""Fills the marked places in the manual from saved runs, and draws the chart."""
+"""Publishes saved runs: a summary in the manual, a chart, and every figure in a CSV file."""
 
 from __future__ import annotations
 
+import csv
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ..case import H5FAST, H5PY, ONE_THREAD, PLAIN_READ, REFERENCE
+from ..case import H5FAST, H5PY
 from ..rows import ROWS
 from . import chart, figures
 from .figures import Record, Result, duration, median, times
 
 PAGES = "README.md", "docs/performance.md", "bench/README.md"
 CHART = "docs/speed.svg"
+FIGURES = "bench/figures.csv"
+#: The columns of FIGURES, which has a line for each reader of each row in each mode.
+COLUMNS = (
+    *("row", "mode", "reader", "time", "speed-up", "spread", "floor"),
+    *("peak MiB", "traffic", "spelling", "also tried"),
+)
 #: The rows that the README quotes, in its words.
 HEADLINES = {
     "gzip": "Read gzip audio as scaled float32",
@@ -29,7 +36,12 @@ HEADLINES = {
 NOT_MEASURED = "Not measured in the published run."
 
 _PLACE = re.compile(r"(<!-- bench:([\w-]+) -->\n).*?(<!-- /bench -->)", re.DOTALL)
-_MODES = {"warm": "warm", "cold": "cold", "one-thread": "one thread", "large": "ten times the size"}
+_MODES = {
+    "warm": "",
+    "cold": ", cold",
+    "one-thread": ", on one thread",
+    "large": ", ten times over",
+}
 
 
 def merge(records: Sequence[Record]) -> Record:
@@ -55,178 +67,108 @@ def publish(record: Record, project: Path) -> None:
         text = _PLACE.sub(lambda m: f"{m[1]}{filling[m[2]]}\n{m[3]}", page.read_text("utf-8"))
         page.write_text(text, "utf-8")
     (project / CHART).write_text(picture, "utf-8")
+    with (project / FIGURES).open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, COLUMNS, lineterminator="\n")
+        writer.writeheader()
+        for mode in *_MODES, "memory":
+            for result in _in_order(record, mode):
+                writer.writerows(_lines(result))
 
 
 def sections(record: Record) -> dict[str, str]:
-    def of(mode: str) -> list[Result]:
-        groups = figures.grouped(figures.timed(record, mode))
-        return [result for results in groups.values() for result in results]
-
     return {
         "headlines": _headlines(record),
-        "chart": "![Reading speed, as a multiple of h5py's](speed.svg)",
-        "speed": _speed(of("warm")),
-        "losses": _losses([result for mode in _MODES for result in of(mode)]),
+        "speed": _speed(_in_order(record, "warm")),
+        "losses": _losses([result for mode in _MODES for result in _in_order(record, mode)]),
         "hardware": _hardware(record),
-        **{mode: _ratios(of(mode)) for mode in _MODES},
         "misses": _misses(record["results"]),
-        "contenders": _contenders(of("warm")),
-        "spellings": _spellings(of("warm")),
-        "memory": _memory(of("memory")),
     }
 
 
-def _race(result: Result) -> list[str]:
-    """Three cells: h5fast's time, the baseline's, and their ratio."""
+def _in_order(record: Record, mode: str) -> list[Result]:
+    groups = figures.grouped(figures.timed(record, mode))
+    return [result for results in groups.values() for result in results]
+
+
+def _gain(result: Result) -> str:
     gain, baseline = figures.speed_up(result), result["baseline"]
     assert gain is not None
-    theirs = duration(median(result, baseline)) + ("" if baseline == H5PY else f" ({baseline})")
-    return [duration(median(result, H5FAST)), theirs, f"**{times(gain.value)}**"]
+    return f"**{times(gain.value)}**" + ("" if baseline == H5PY else f" ({baseline})")
 
 
 def _headlines(record: Record) -> str:
     warm = {result["row"]: result for result in figures.timed(record, "warm")}
-    rows = [[job, *_race(warm[row])] for row, job in HEADLINES.items() if row in warm]
-    table = _table(["Job", H5FAST, "h5py at its best", "Speed-up"], rows, "lrrr")
-    return f"With a warm cache, on {record['hardware']['Processor']}:\n\n{table}"
+    rows = [f"| {job} | {_gain(warm[row])} |" for row, job in HEADLINES.items() if row in warm]
+    if not rows:
+        return NOT_MEASURED
+    setting = f"Against h5py at its best, with a warm cache, on {record['hardware']['Processor']}:"
+    return "\n".join([setting, "", "| Job | Speed-up |", "| --- | --: |", *rows])
 
 
 def _speed(results: list[Result]) -> str:
-    """The user's table, in groups."""
-    parts = []
+    lines = ["| Workload | h5fast | Speed-up |", "| --- | --: | --: |"]
     for heading, group in figures.grouped(results).items():
-        rows = [
-            [
-                f"`{result['row']}`",
-                result["title"],
-                *_race(result),
-                _best_other(result),
-                duration(median(result, REFERENCE)),
-                figures.traffic(result, H5FAST),
-                figures.traffic(result, H5PY),
-            ]
-            for result in group
-        ]
-        baseline = H5PY if any(result["baseline"] == H5PY for result in group) else "Baseline"
-        columns = "Row", "Workload", H5FAST, baseline, "Speed-up", "Best other reader"
-        columns += "Reference loop", "h5fast fetches", "h5py fetches"
-        parts.append(f"### {heading}\n\n{_table(columns, rows, 'llrrrlrrr')}")
+        lines.append(f"| **{heading}** |")
+        lines += [f"| {r['title']} | {duration(median(r, H5FAST))} | {_gain(r)} |" for r in group]
     measured = {result["row"] for result in results}
     if absent := [f"`{name}`" for name in ROWS if name not in measured]:
-        parts.append(f"Not measured: {', '.join(absent)}.")
-    return "\n\n".join(parts)
-
-
-def _best_other(result: Result) -> str:
-    others = [name for name in figures.others(result) if name != result["baseline"]]
-    return f"{others[0]}, {duration(median(result, others[0]))}" if others else ""
-
-
-def _ratios(results: list[Result]) -> str:
-    """The maintainer's table, with spreads and floors."""
-    rows = []
-    for result in results:
-        gain = figures.speed_up(result)
-        assert gain is not None
-        rows.append(
-            [
-                f"`{result['row']}`",
-                *_race(result),
-                figures.spread(gain),
-                figures.verdict(result).replace("MISSED", "missed").replace("BEHIND", "behind"),
-                duration(median(result, REFERENCE)),
-                figures.from_reference(result),
-            ]
-        )
-    columns = "Row", H5FAST, H5PY, "Ratio", "Spread", "Floor", "Reference loop", "Gap"
-    return _table(columns, rows, "lrrrrlrr")
-
-
-def _readers(results: list[Result]) -> list[str]:
-    names = dict.fromkeys([H5FAST, H5PY, *(c for result in results for c in result["contenders"])])
-    return [name for name in names if name not in (REFERENCE, ONE_THREAD, PLAIN_READ)]
-
-
-def _contenders(results: list[Result]) -> str:
-    results = [result for result in results if result["baseline"] == H5PY]
-    readers, rows = _readers(results), []
-    for result in results:
-        seconds = [median(result, reader) for reader in readers]
-        best = min(filter(None, seconds))
-        cells = [f"**{duration(s)}**" if s == best else duration(s) for s in seconds]
-        rows.append([f"`{result['row']}`", *cells])
-    return _table(["Row", *readers], rows, "l" + "r" * len(readers))
-
-
-def _spellings(results: list[Result]) -> str:
-    rows = []
-    for result in results:
-        if result["baseline"] == H5PY and len(result["contenders"][H5PY]["tried"]) > 1:
-            found = result["contenders"][H5PY]
-            rest = [f"{k} ({duration(v)})" for k, v in found["tried"].items()]
-            del rest[list(found["tried"]).index(found["spelling"])]
-            rows.append([f"`{result['row']}`", found["spelling"], "; ".join(rest)])
-    return _table(["Row", "h5py's fastest spelling", "Also tried"], rows, "lll")
-
-
-def _memory(results: list[Result]) -> str:
-    readers, rows = _readers(results), []
-    for result in results:
-        peaks = (figures.peak_mib(result, reader) for reader in readers)
-        rows.append([f"`{result['row']}`", *("" if p is None else f"{p:.0f}" for p in peaks)])
-    return _table(["Row", *readers], rows, "l" + "r" * len(readers))
+        lines += ["", f"Not measured: {', '.join(absent)}."]
+    return "\n".join(lines)
 
 
 def _losses(results: list[Result]) -> str:
-    rows = []
+    """Names the fastest rival of each row that h5fast loses by more than the spread."""
+    lines = []
     for result in results:
-        notes = []
-        for other in figures.others(result):
-            gain = figures.speed_up(result, other)
-            if gain and gain.value < 1:
-                doubt = ", which is within the noise" if gain.high >= 1 else ""
-                notes.append(f"{other}, {times(1 / gain.value)} as fast{doubt}")
-        if notes:
-            mode = _MODES[result["mode"]]
-            rows.append([f"`{result['row']}`", result["title"], mode, "; ".join(notes)])
-    if not rows:
-        return "No other reader was faster on any row that was measured."
-    return _table(["Row", "Workload", "Mode", "Faster reader"], rows, "llll")
+        for rival in figures.others(result)[:1]:
+            if (gain := figures.speed_up(result, rival)) and gain.high < 1:
+                work = result["title"] + _MODES[result["mode"]]
+                lines.append(f"- {work}: {rival} is {times(1 / gain.value)} as fast.")
+    return "\n".join(lines) or "No other reader was clearly faster on a row that was measured."
 
 
 def _misses(results: list[Result]) -> str:
-    rows = [
-        [f"`{result['row']}`", result["mode"], "; ".join(figures.misses(result))]
+    lines = [
+        f"- `{result['row']}`, {result['mode']}: {'; '.join(misses)}."
         for result in results
-        if figures.misses(result)
+        if (misses := figures.misses(result))
     ]
-    if not rows:
-        return "No row that was measured missed its floor."
-    return _table(["Row", "Mode", "What was missed"], rows, "lll")
+    return "\n".join(lines) or "No row that was measured missed its floor."
 
 
 def _hardware(record: Record) -> str:
     results = record["results"]
-    busy = [f"`{r['row']}` ({r['mode']})" for r in results if figures.disturbed(r)]
-    rows = [
-        *record["hardware"].items(),
-        ("Threads", str(max(result["threads"] for result in results))),
-        ("Software", ", ".join(f"{name} {text}" for name, text in record["versions"].items())),
-        ("Modes", ", ".join(dict.fromkeys(result["mode"] for result in results))),
-        ("Rows disturbed by other load", ", ".join(busy) or "none"),
-        ("Date", record["date"][:10]),
-    ]
-    return _table(["Measured on", ""], rows, "ll")
+    facts = {
+        **record["hardware"],
+        "Threads": max(result["threads"] for result in results),
+        "Software": ", ".join(f"{name} {text}" for name, text in record["versions"].items()),
+        "Disturbed by other load": ", ".join(
+            f"`{r['row']}` ({r['mode']})" for r in results if figures.disturbed(r)
+        ),
+        "Date": record["date"][:10],
+    }
+    return "\n".join(f"- {name}: {fact}" for name, fact in facts.items() if fact)
 
 
-def _table(columns: Sequence[str], rows: Sequence[Sequence[str]], alignment: str) -> str:
-    """A Markdown table, less any column that is empty."""
-    if not rows:
-        return NOT_MEASURED
-    used = [i for i in range(len(columns)) if any(row[i] for row in rows)]
-
-    def line(cells: Iterable[str]) -> str:
-        return "| " + " | ".join(cell for i, cell in enumerate(cells) if i in used) + " |"
-
-    rule = ("---" if side == "l" else "--:" for side in alignment)
-    return "\n".join([line(columns), line(rule), *map(line, rows)])
+def _lines(result: Result) -> Iterator[dict[str, str]]:
+    """A line of FIGURES for each reader. Its speed-up is h5fast's over that reader."""
+    for reader, found in result["contenders"].items():
+        gain = None if reader == H5FAST else figures.speed_up(result, reader)
+        peak = figures.peak_mib(result, reader)
+        yield {
+            "row": result["row"],
+            "mode": result["mode"],
+            "reader": reader,
+            "time": duration(median(result, reader)),
+            "speed-up": times(gain.value) if gain else "",
+            "spread": figures.spread(gain) if gain else "",
+            "floor": figures.verdict(result) if reader == result["baseline"] else "",
+            "peak MiB": "" if peak is None else f"{peak:.0f}",
+            "traffic": figures.traffic(result, reader),
+            "spelling": found["spelling"],
+            "also tried": "; ".join(
+                f"{spelling} ({duration(seconds)})"
+                for spelling, seconds in found.get("tried", {}).items()
+                if spelling != found["spelling"]
+            ),
+        }

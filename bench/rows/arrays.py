@@ -1,4 +1,9 @@
-"""One whole dataset into a preallocated buffer, converted on the way."""
+"""One whole dataset into a preallocated buffer, converted on the way.
+
+The contiguous rows read 32 Mi elements. `big-endian` and `i16-f32` wait for the kernel's copy and
+for stores to memory, as the reference loop does, so they may fall on either side of their floors.
+Cold `f32` is one long read for h5py, which a virtual disk may serve faster than two streams.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""h5fast_load from C: against H5LTread_dataset_float on the same libhdf5, and on two threads."""
+"""h5fast_load from C: against H5LTread_dataset_float on the same libhdf5, and on two threads.
+
+Against H5LT, the time covers opening, reading as float32 and closing. A libhdf5 that was built
+without _Float16 converts float16 very slowly, which makes `c-f16`'s ratio far larger than on other
+builds. `c-threads` needs two whole cores.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Everyday jobs on what is not plain numbers, and on filters that only libhdf5 has."""
+"""Everyday jobs on what is not plain numbers, and on the rarer filters."""
 
 from __future__ import annotations
 
@@ -83,12 +83,12 @@ def _row(
 
 ROWS = [
     _row("strings", "500,000 variable-length strings", 3.5, identifiers),
-    _row("text", "the same, with asstr()", 4, identifiers, lambda names: names.asstr()[()]),
+    _row("text", "500,000 strings, with asstr()", 4, identifiers, lambda names: names.asstr()[()]),
     _row("fixed-text", "2 million fixed strings, gzip", 4.5, barcodes),
     _row("blobs", "2,000 blobs, one at a time", 5, encoded_images, one_by_one),
     _row("records", "1.5 million records, gzip", 3.5, event_table),
-    _row("field", "one field of those", 3.5, event_table, lambda events: events["energy"]),
-    # Only libhdf5 reads blosc2.
+    _row("field", "one field of gzip records", 3.5, event_table, lambda events: events["energy"]),
+    # Only libhdf5 reads blosc2, so that row compares two builds of libhdf5.
     *(
         _row(codec, f"audio with {codec}", 0.9 if codec == "blosc2" else 1.6, filtered_audio(codec))
         for codec in FILTERS

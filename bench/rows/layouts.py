@@ -1,4 +1,8 @@
-"""The loaders in h5fast.layouts, against the h5py that one would first write in their place."""
+"""The loaders in h5fast.layouts, against the h5py that one would first write in their place.
+
+The `caffe` rows read plain rows about as fast as the reference loop, and `caffe-gzip` is mostly the
+codec, so they have little room above their floors. `caffe` needs io_uring.
+"""
 
 from __future__ import annotations
 

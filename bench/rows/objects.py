@@ -143,7 +143,7 @@ _latest = partial(same_code.row, libver="latest")
 
 ROWS = [
     _row("clips", "f[name][:] among 10,000 clips", _clips, 18),
-    _row("clips-gzip", "the same, gzip, newest format", _gzip_clips, 8),
+    _row("clips-gzip", "gzip clips, newest format", _gzip_clips, 8),
     _row("attributes", "attributes of 2,000 clips", _attributes, 12),
     _latest("shapes", "shape and type of 10,000 clips", 12, gzip_waveforms, shapes),
     same_code.row("visit", "visititems, 3,500 objects", 12, robot_episodes, visit),

@@ -1,4 +1,7 @@
-"""The same calls of the real h5py, with and without ``h5fast.compat.patch()``."""
+"""The same calls of the real h5py, with and without ``h5fast.compat.patch()``.
+
+`patch-few` reads too few rows for the patch to take over, so it times only the patch's overhead.
+"""
 
 from __future__ import annotations
 

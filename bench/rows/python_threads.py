@@ -1,4 +1,7 @@
-"""Whether Python threads read at the same time, h5fast's own threads being off."""
+"""Whether Python threads read at the same time, h5fast's own threads being off.
+
+The row needs two whole cores to meet its floor.
+"""
 
 from __future__ import annotations
 

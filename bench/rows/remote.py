@@ -203,7 +203,7 @@ ROWS = [
     ),
     _remote_row(
         "fsspec-row",
-        "The same, by fsspec's file object",
+        "One row, by fsspec's file object",
         partial(one_row, by_file_object=True),
         most_traffic=_FEW,
     ),

@@ -1,4 +1,8 @@
-"""Random rows of 256 bytes from an uncompressed table, as in an embedding look-up."""
+"""Random rows of 256 bytes from an uncompressed table, as in an embedding look-up.
+
+`rows` needs io_uring, which Docker's defaults forbid. `rows-each` makes two system calls a row, the
+read and the check that the file has not changed, where the reference loop makes one.
+"""
 
 from __future__ import annotations
 

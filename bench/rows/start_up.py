@@ -1,4 +1,7 @@
-"""What a new process pays before it has any numbers."""
+"""What a new process pays before it has any numbers.
+
+Most of it is NumPy's import, so the rows have little room above their floors.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Virtual datasets that join the shards of a corpus."""
+"""Virtual datasets that join the shards of a corpus.
+
+`virtual-rows` makes three system calls a row: the read, a check of the source by its path, and a
+check of the virtual file. The two checks take twice as long as the read.
+"""
 
 from __future__ import annotations
 
@@ -56,5 +60,5 @@ def _row(
 ROWS = [
     _row("virtual", "virtual, over 16 gzip shards", 3.3, virtual_audio, lambda x: x[()]),
     _row("virtual-rows", "2,000 rows of a virtual table", 6, virtual_features, random_rows),
-    _row("virtual-col", "one column of that", 2, virtual_features, lambda x: x[:, 5]),
+    _row("virtual-col", "a virtual table's column", 2, virtual_features, lambda x: x[:, 5]),
 ]

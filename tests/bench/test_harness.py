@@ -1,5 +1,6 @@
 """The benchmark harness must catch wrong results and report misses. Nothing here is timed."""
 
+import csv
 import re
 import shutil
 from pathlib import Path
@@ -117,6 +118,11 @@ def published(project):
     return {match[2]: match[0] for match in manual._PLACE.finditer(text)}
 
 
+def published_figures(project):
+    with (project / manual.FIGURES).open(encoding="utf-8") as file:
+        return {(line["row"], line["mode"], line["reader"]): line for line in csv.DictReader(file)}
+
+
 def test_publishing_fills_the_pages_and_owns_up_to_losses(project):
     run = record(
         result("gzip", 2, {H5FAST: 1, H5PY: 3}),
@@ -125,11 +131,14 @@ def test_publishing_fills_the_pages_and_owns_up_to_losses(project):
     manual.publish(run, project)
     places = published(project)
     assert set(places) == set(manual.sections(run))
-    assert "safetensors, 2.00x as fast" in places["losses"]
-    assert "`gzip`" not in places["losses"]
+    assert "<tensors>: safetensors is 2.00x as fast" in places["losses"]
+    assert "gzip" not in places["losses"]
     assert "5x is under the floor of 6x" in places["misses"]
-    assert "| 1.00 s | 3.00 s | **3.00x** |" in places["headlines"]
-    assert "| 1.00 s | 3.00 s | **3.00x** |" in places["speed"]
+    assert "float32 | **3.00x** |" in places["headlines"]
+    assert "| <gzip> | 1.00 s | **3.00x** |" in places["speed"]
+    lines = published_figures(project)
+    assert lines["tensors", "warm", H5PY]["floor"] == "6x MISSED"
+    assert lines["tensors", "warm", "safetensors"]["time"] == "500 ms"
     assert not re.search("floor|narrowly", (project / "docs/performance.md").read_text(), re.I)
     assert "<tensors>" in ElementTree.parse(project / manual.CHART).getroot().itertext()
     manual.publish(run, project)
@@ -140,11 +149,11 @@ def test_publishing_leaves_no_figure_of_an_earlier_run(project):
     slow = {H5FAST: 1, H5PY: 77}
     modes = "warm", "cold", "one-thread", "large"
     manual.publish(record(*(result("gzip", 2, slow, mode=mode) for mode in modes)), project)
-    assert "77.0x" in published(project)["cold"]
+    assert published_figures(project)["gzip", "cold", H5PY]["speed-up"] == "77.0x"
     manual.publish(record(result("f32", 1, {H5FAST: 1, H5PY: 2})), project)
     places = published(project)
     assert "77" not in "".join(places.values())
-    assert manual.NOT_MEASURED in places["cold"]
+    assert set(published_figures(project)) == {("f32", "warm", H5FAST), ("f32", "warm", H5PY)}
     assert "`gzip`" in places["speed"].partition("Not measured:")[2]
 
 
@@ -152,8 +161,16 @@ def test_runs_of_a_few_rows_are_published_as_one(project):
     first = record(*(result(row, 1, {H5FAST: 1, H5PY: 2}) for row in ("clips", "gzip")))
     second = record(*(result(row, 1, {H5FAST: 1, H5PY: 9}) for row in ("gzip", "f32")))
     manual.publish(manual.merge([first, second]), project)
-    found = re.findall(r"`(\S+)` .*\*\*(\S+)x", published(project)["speed"])
+    found = re.findall(r"<(\S+)> .*\*\*(\S+)x", published(project)["speed"])
     assert found == [("f32", "9.00"), ("gzip", "9.00"), ("clips", "2.00")]
+
+
+def test_a_run_with_no_headline_row_is_published(project):
+    peaks = {H5FAST: {"spelling": "read", "peak_bytes": 3 << 20}}
+    memory = result("lzf", None, {}, mode="memory", contenders=peaks)
+    manual.publish(record(result("lzf", 1, {H5FAST: 1, H5PY: 2}), memory), project)
+    assert manual.NOT_MEASURED in published(project)["headlines"]
+    assert published_figures(project)["lzf", "memory", H5FAST]["peak MiB"] == "3"
 
 
 def test_the_readme_quotes_rows_that_are_timed_against_h5py():
