@@ -28,6 +28,18 @@ bool h5fast_address_set_put(h5fast_address_set *set, uint64_t address, void *val
   return true;
 }
 
+void h5fast_address_set_remove(h5fast_address_set *set, uint64_t address) {
+  size_t mask = set->capacity - 1, at = (size_t)(slot_of(set, address) - set->slots);
+  set->slots[at].value = NULL;
+  set->count--;
+  /* A search stops at a free slot, so the slots that follow must find their places again. */
+  while (set->slots[++at & mask].value) {
+    h5fast_address_slot moved = set->slots[at & mask];
+    set->slots[at & mask].value = NULL;
+    *slot_of(set, moved.address) = moved;
+  }
+}
+
 void h5fast_address_set_free(h5fast_address_set *set) {
   free(set->slots);
   *set = (h5fast_address_set){0};

@@ -1,4 +1,5 @@
-/* A set of file addresses, each with room for a pointer. A zeroed set is empty and ready. */
+/* A set of file addresses or other numbers, each with a pointer. A zeroed set is empty and ready.
+ */
 #ifndef H5FAST_ADDRESS_SET_H
 #define H5FAST_ADDRESS_SET_H
 
@@ -18,6 +19,8 @@ typedef struct {
 void *h5fast_address_set_find(const h5fast_address_set *set, uint64_t address);
 /* Adds the address or replaces its value, which is not NULL. False for want of memory. */
 bool h5fast_address_set_put(h5fast_address_set *set, uint64_t address, void *value);
+/* The address is in the set. */
+void h5fast_address_set_remove(h5fast_address_set *set, uint64_t address);
 void h5fast_address_set_free(h5fast_address_set *set);
 
 #endif

@@ -10,8 +10,7 @@
 /* A file costs libhdf5 over half a MiB, so fewer of those are kept. */
 enum { MOST_KEPT = 1024, MOST_KEPT_IN_LIBHDF5 = 64, MOST_AT_ONCE = 64 };
 
-static h5fast_virtual_source *newest, *oldest;
-static int kept_weight;
+static h5fast_lru kept;
 
 void h5fast_virtual_lock(void) {
   h5fast_acquire(H5FAST_LOCK_VIRTUAL_SOURCES);
@@ -31,24 +30,15 @@ int h5fast_virtual_sources_at_once(void) {
 
 /* ---- Keeping them open. Under the lock. ---- */
 
-static void unlink_age(h5fast_virtual_source *source) {
-  *(source->newer ? &source->newer->older : &newest) = source->older;
-  *(source->older ? &source->older->newer : &oldest) = source->newer;
-}
-
-static void make_newest(h5fast_virtual_source *source) {
-  source->newer = NULL;
-  source->older = newest;
-  *(newest ? &newest->newer : &oldest) = source;
-  newest = source;
+static h5fast_virtual_source *source_of(h5fast_lru_node *age) {
+  return H5FAST_LRU_ENTRY(age, h5fast_virtual_source, age);
 }
 
 /* Returns the reference that was kept, to be released with no lock held. */
 static h5fast_object *evict(h5fast_virtual_source *source) {
   h5fast_object *object = source->object;
   if (!object) return NULL;
-  unlink_age(source);
-  kept_weight -= source->weight;
+  h5fast_lru_remove(&kept, &source->age);
   source->object = NULL;
   return object;
 }
@@ -65,7 +55,7 @@ void h5fast_virtual_source_close(h5fast_virtual_source *source) {
 static void trim(int most) {
   for (;;) {
     h5fast_virtual_lock();
-    h5fast_object *object = kept_weight > most ? evict(oldest) : NULL;
+    h5fast_object *object = kept.weight > most ? evict(source_of(kept.oldest)) : NULL;
     h5fast_virtual_unlock();
     if (!object) return;
     h5fast_object_release(object);
@@ -75,11 +65,11 @@ static void trim(int most) {
 void h5fast_virtual_sources_give_way(void) {
   for (;;) {
     h5fast_virtual_lock();
-    h5fast_virtual_source *source = oldest;
-    while (source && h5fast_source_descriptor(source->object->file->source) < 0) {
-      source = source->newer;
+    h5fast_lru_node *age = kept.oldest;
+    while (age && h5fast_source_descriptor(source_of(age)->object->file->source) < 0) {
+      age = age->newer;
     }
-    h5fast_object *object = source ? evict(source) : NULL;
+    h5fast_object *object = age ? evict(source_of(age)) : NULL;
     h5fast_virtual_unlock();
     if (!object) return;
     h5fast_object_release(object);
@@ -164,9 +154,8 @@ static h5fast_status keep(const h5fast_object *dataset, h5fast_virtual_source *s
   if (is_same && !is_own && !source->object && !dataset->file->closed) {
     h5fast_object_retain(source->object = object);
     source->is_in_named_file = is_in_named_file;
-    source->weight = file->hdf5 || object->slow_reason ? most / MOST_KEPT_IN_LIBHDF5 + 1 : 1;
-    kept_weight += source->weight;
-    make_newest(source);
+    int weight = file->hdf5 || object->slow_reason ? most / MOST_KEPT_IN_LIBHDF5 + 1 : 1;
+    h5fast_lru_add(&kept, &source->age, weight);
   }
   h5fast_virtual_unlock();
   free(text);
@@ -182,8 +171,7 @@ h5fast_status h5fast_virtual_source_open(h5fast_object *dataset, h5fast_virtual_
   bool is_known = source->is_known, is_in_named_file;
   if ((*object = source->object)) {
     h5fast_object_retain(*object);
-    unlink_age(source);
-    make_newest(source);
+    h5fast_lru_touch(&kept, &source->age, 0);
   }
   h5fast_virtual_unlock();
   if (*object) return H5FAST_OK;

@@ -3,6 +3,7 @@
 #ifndef H5FAST_VIRTUAL_SOURCES_H
 #define H5FAST_VIRTUAL_SOURCES_H
 
+#include "base/lru.h"
 #include "model/object.h"
 
 typedef struct h5fast_virtual_source {
@@ -23,8 +24,7 @@ typedef struct h5fast_virtual_source {
   /* While it is kept open. */
   h5fast_object *object;
   bool is_in_named_file; /* rather than behind a link in it */
-  int weight;
-  struct h5fast_virtual_source *newer, *older;
+  h5fast_lru_node age;
 } h5fast_virtual_source;
 
 /* Guards all sources, and each file's table of virtual datasets. Nothing waits under it. */

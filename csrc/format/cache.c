@@ -8,16 +8,16 @@
 
 #include <stdlib.h>
 
+#include "base/address_set.h"
 #include "os/locks.h"
 
-enum { CACHE_LINE = 128, BUCKETS = 256, FIRST_SLOTS = 32 };
+enum { CACHE_LINE = 128, FIRST_SLOTS = 32 };
 
 struct h5fast_source_cache {
   _Atomic(h5fast_generation *) current; /* NULL until it is needed */
-  atomic_uint_fast64_t last_used;       /* by `ticks` */
+  atomic_uint last_used;                /* by `ticks` */
   uint64_t serial;
   int users;
-  h5fast_source_cache *next;
 };
 
 typedef struct h5fast_hazard {
@@ -25,11 +25,11 @@ typedef struct h5fast_hazard {
   struct h5fast_hazard *next;
 } hazard;
 
-static h5fast_source_cache *caches[BUCKETS]; /* by serial */
+static h5fast_address_set caches; /* by serial */
+static h5fast_lru in_use;         /* the generations that are not retired */
 static h5fast_generation *retired;
-static int64_t current_bytes;
 /* Time, in steps of 1/256 of the budget added: so coarse that hits seldom have to note it. */
-static atomic_uint_fast64_t ticks;
+static atomic_uint ticks;
 /* As many as there have been calls at once. They are never freed. */
 static _Atomic(hazard *) hazards;
 
@@ -38,20 +38,10 @@ static _Atomic(hazard *) hazards;
 static void retire(h5fast_source_cache *cache) {
   h5fast_generation *generation = atomic_exchange(&cache->current, NULL);
   if (!generation) return;
-  current_bytes -= generation->bytes;
+  h5fast_lru_remove(&in_use, &generation->age);
   generation->retired = true;
   generation->next_retired = retired;
   retired = generation;
-}
-
-static h5fast_source_cache *least_recently_used(void) {
-  h5fast_source_cache *oldest = NULL;
-  for (int bucket = 0; bucket < BUCKETS; bucket++) {
-    for (h5fast_source_cache *cache = caches[bucket]; cache; cache = cache->next) {
-      if (cache->current && (!oldest || cache->last_used < oldest->last_used)) oldest = cache;
-    }
-  }
-  return oldest;
 }
 
 static bool is_pinned(const h5fast_generation *generation) {
@@ -91,17 +81,16 @@ static void unlock_and_sweep(void) {
 
 /* ---- Sources ---- */
 
-static h5fast_source_cache **link_to(uint64_t serial) {
-  h5fast_source_cache **link = &caches[serial % BUCKETS];
-  while (*link && (*link)->serial != serial) link = &(*link)->next;
-  return link;
-}
-
 h5fast_source_cache *h5fast_source_cache_join(uint64_t serial) {
   h5fast_acquire(H5FAST_LOCK_METADATA);
-  h5fast_source_cache **link = link_to(serial);
-  if (!*link && (*link = calloc(1, sizeof **link))) (*link)->serial = serial;
-  h5fast_source_cache *cache = *link;
+  h5fast_source_cache *cache = h5fast_address_set_find(&caches, serial);
+  if (!cache && (cache = calloc(1, sizeof *cache))) {
+    cache->serial = serial;
+    if (!h5fast_address_set_put(&caches, serial, cache)) {
+      free(cache);
+      cache = NULL;
+    }
+  }
   if (cache) cache->users++;
   h5fast_release(H5FAST_LOCK_METADATA);
   return cache;
@@ -111,7 +100,7 @@ void h5fast_source_cache_leave(h5fast_source_cache *cache) {
   h5fast_acquire(H5FAST_LOCK_METADATA);
   if (--cache->users == 0) {
     retire(cache);
-    *link_to(cache->serial) = cache->next;
+    h5fast_address_set_remove(&caches, cache->serial);
     free(cache);
   }
   unlock_and_sweep();
@@ -137,20 +126,26 @@ static hazard *claim_hazard(h5fast_generation *generation) {
   return usual;
 }
 
-static h5fast_generation *start_generation(h5fast_source_cache *cache) {
+/* Marks the source's generation as the last used, starting one if it has none. */
+static h5fast_generation *use_generation(h5fast_source_cache *cache) {
   h5fast_acquire(H5FAST_LOCK_METADATA);
-  if (!cache->current) cache->current = calloc(1, sizeof(h5fast_generation));
   h5fast_generation *generation = cache->current;
+  if (generation) {
+    h5fast_lru_touch(&in_use, &generation->age, 0);
+  } else if ((generation = calloc(1, sizeof *generation))) {
+    generation->source = cache;
+    h5fast_lru_add(&in_use, &generation->age, 0);
+    cache->current = generation;
+  }
+  cache->last_used = ticks;
   h5fast_release(H5FAST_LOCK_METADATA);
   return generation;
 }
 
 bool h5fast_generation_pin(h5fast_source_cache *cache, h5fast_pin *pin) {
-  uint_fast64_t now = ticks;
-  if (cache->last_used != now) cache->last_used = now;
   for (;;) {
-    h5fast_generation *generation = cache->current;
-    if (!generation && !(generation = start_generation(cache))) return false;
+    h5fast_generation *generation = cache->last_used == ticks ? cache->current : NULL;
+    if (!generation && !(generation = use_generation(cache))) return false;
     hazard *claimed = claim_hazard(generation);
     if (!claimed) return false;
     /* If it is still current, whoever retires it will see the hazard. */
@@ -176,8 +171,7 @@ void h5fast_generation_unpin(h5fast_pin *pin) {
 
 static void charge(h5fast_generation *generation, size_t bytes) {
   static int64_t since_tick;
-  generation->bytes += (int64_t)bytes;
-  if (!generation->retired) current_bytes += (int64_t)bytes;
+  if (!generation->retired) h5fast_lru_touch(&in_use, &generation->age, (int64_t)bytes);
   if ((since_tick += (int64_t)bytes) < H5FAST_METADATA_BUDGET / 256) return;
   since_tick = 0;
   ticks++;
@@ -214,7 +208,9 @@ const h5fast_entry *h5fast_generation_add(h5fast_generation *generation, h5fast_
     charge(generation, sizeof *entry + entry->own_size);
     kept = entry;
   }
-  while (current_bytes > H5FAST_METADATA_BUDGET) retire(least_recently_used());
+  while (in_use.weight > H5FAST_METADATA_BUDGET) {
+    retire(H5FAST_LRU_ENTRY(in_use.oldest, h5fast_generation, age)->source);
+  }
   unlock_and_sweep();
   if (kept != entry) free(entry);
   return kept;

@@ -10,7 +10,7 @@
 
 #include <stdatomic.h>
 
-#include "base/base.h"
+#include "base/lru.h"
 
 #ifndef H5FAST_METADATA_BUDGET
 #define H5FAST_METADATA_BUDGET (INT64_C(64) << 20)
@@ -40,7 +40,8 @@ typedef struct h5fast_generation {
   atomic_bool retired;
   /* Guarded by the cache's lock. */
   size_t count;
-  int64_t bytes;
+  h5fast_lru_node age; /* until it is retired */
+  struct h5fast_source_cache *source;
   struct h5fast_generation *next_retired;
 } h5fast_generation;
 

@@ -1,64 +1,34 @@
-/* A hash table of blocks. Those that nobody pins are also on a list, from the least recently used.
- */
 #include "source/blocks.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/lru.h"
 #include "os/locks.h"
 
-enum { BLOCK = H5FAST_CACHE_BLOCK_BYTES, BUCKETS = 8192 };
-
-typedef struct age_link {
-  struct age_link *older, *newer;
-} age_link;
+enum { BLOCK = H5FAST_CACHE_BLOCK_BYTES };
 
 typedef struct h5fast_cache_block {
-  age_link by_age;
-  struct h5fast_cache_block *next_in_bucket;
-  uint64_t serial;
+  h5fast_lru_node age; /* while nobody pins it */
+  h5fast_remote *remote;
   int64_t number, streak;
-  int size, pins;
+  int pins;
   uint8_t bytes[];
 } block;
 
-static block *buckets[BUCKETS];
-static age_link ends = {&ends, &ends}; /* `newer` is the oldest block, and `older` the newest */
-static int64_t unpinned_bytes;
+static h5fast_lru unpinned;
 
-static block **place_of(uint64_t serial, int64_t number) {
-  block **place = &buckets[(serial * 0x9e3779b9u + (uint64_t)number) % BUCKETS];
-  while (*place && ((*place)->serial != serial || (*place)->number != number)) {
-    place = &(*place)->next_in_bucket;
-  }
-  return place;
-}
-
-static int64_t cost_of(const block *each) {
-  return (int64_t)sizeof *each + each->size;
-}
-
-static void enlist(block *each) {
-  each->by_age = (age_link){ends.older, &ends};
-  ends.older->newer = &each->by_age;
-  ends.older = &each->by_age;
-  unpinned_bytes += cost_of(each);
-}
-
-static void delist(block *each) {
-  each->by_age.older->newer = each->by_age.newer;
-  each->by_age.newer->older = each->by_age.older;
-  unpinned_bytes -= cost_of(each);
-}
-
-static void drop(block *each) {
-  delist(each);
-  *place_of(each->serial, each->number) = each->next_in_bucket;
-  free(each);
+static block *block_at(const h5fast_remote *remote, int64_t offset) {
+  return h5fast_address_set_find(&remote->blocks, (uint64_t)offset / BLOCK);
 }
 
 static void trim(void) {
-  while (unpinned_bytes > H5FAST_BLOCK_CACHE_BYTES) drop((block *)ends.newer);
+  while (unpinned.weight > H5FAST_BLOCK_CACHE_BYTES) {
+    block *oldest = H5FAST_LRU_ENTRY(unpinned.oldest, block, age);
+    h5fast_lru_remove(&unpinned, &oldest->age);
+    h5fast_address_set_remove(&oldest->remote->blocks, (uint64_t)oldest->number);
+    free(oldest);
+  }
 }
 
 static bool pin(block *each, h5fast_pins *pins) {
@@ -69,7 +39,7 @@ static bool pin(block *each, h5fast_pins *pins) {
     pins->blocks = grown;
     pins->capacity = capacity;
   }
-  if (each->pins++ == 0) delist(each);
+  if (each->pins++ == 0) h5fast_lru_remove(&unpinned, &each->age);
   pins->blocks[pins->count++] = each;
   return true;
 }
@@ -79,12 +49,9 @@ bool h5fast_blocks_copy(const h5fast_remote *remote, int64_t offset, int64_t siz
     int64_t at = offset + done;
     part = H5FAST_MIN(size - done, BLOCK - at % BLOCK);
     h5fast_acquire(H5FAST_LOCK_BLOCKS);
-    block *found = *place_of(remote->serial, at / BLOCK);
+    block *found = block_at(remote, at);
     if (found && to) memcpy(to + done, found->bytes + at % BLOCK, (size_t)part);
-    if (found && !found->pins) {
-      delist(found);
-      enlist(found);
-    }
+    if (found && !found->pins) h5fast_lru_touch(&unpinned, &found->age, 0);
     h5fast_release(H5FAST_LOCK_BLOCKS);
     if (!found) return false;
   }
@@ -93,30 +60,29 @@ bool h5fast_blocks_copy(const h5fast_remote *remote, int64_t offset, int64_t siz
 
 int64_t h5fast_blocks_streak(const h5fast_remote *remote, int64_t offset) {
   h5fast_acquire(H5FAST_LOCK_BLOCKS);
-  const block *found = *place_of(remote->serial, offset / BLOCK);
+  const block *found = block_at(remote, offset);
   int64_t streak = found ? found->streak : 0;
   h5fast_release(H5FAST_LOCK_BLOCKS);
   return streak;
 }
 
-bool h5fast_blocks_add(const h5fast_remote *remote, int64_t offset, const uint8_t *bytes,
-                       int64_t size, int64_t streak, h5fast_pins *pins) {
+bool h5fast_blocks_add(h5fast_remote *remote, int64_t offset, const uint8_t *bytes, int64_t size,
+                       int64_t streak, h5fast_pins *pins) {
   for (int64_t done = 0; done < size; done += BLOCK) {
     int part = (int)H5FAST_MIN(size - done, BLOCK);
     block *made = malloc(sizeof *made + (size_t)part);
     if (!made) return false;
-    *made = (block){.serial = remote->serial,
-                    .number = (offset + done) / BLOCK,
-                    .streak = H5FAST_MAX(streak, 1),
-                    .size = part};
+    *made = (block){
+        .remote = remote, .number = (offset + done) / BLOCK, .streak = H5FAST_MAX(streak, 1)};
     memcpy(made->bytes, bytes + done, (size_t)part);
     h5fast_acquire(H5FAST_LOCK_BLOCKS);
-    block **place = place_of(made->serial, made->number);
-    if (!*place) {
-      enlist(*place = made);
+    block *kept = block_at(remote, offset + done);
+    if (!kept && h5fast_address_set_put(&remote->blocks, (uint64_t)made->number, made)) {
+      h5fast_lru_add(&unpinned, &made->age, (int64_t)sizeof *made + part);
+      kept = made;
       made = NULL;
     }
-    bool is_kept = !pins || pin(*place, pins);
+    bool is_kept = kept && (!pins || pin(kept, pins));
     trim();
     h5fast_release(H5FAST_LOCK_BLOCKS);
     free(made);
@@ -127,7 +93,7 @@ bool h5fast_blocks_add(const h5fast_remote *remote, int64_t offset, const uint8_
 
 bool h5fast_blocks_pin(const h5fast_remote *remote, int64_t offset, h5fast_pins *pins) {
   h5fast_acquire(H5FAST_LOCK_BLOCKS);
-  block *found = *place_of(remote->serial, offset / BLOCK);
+  block *found = block_at(remote, offset);
   bool is_pinned = found && pin(found, pins);
   h5fast_release(H5FAST_LOCK_BLOCKS);
   return is_pinned;
@@ -136,7 +102,8 @@ bool h5fast_blocks_pin(const h5fast_remote *remote, int64_t offset, h5fast_pins 
 void h5fast_blocks_unpin(h5fast_pins *pins) {
   for (size_t i = 0; i < pins->count; i++) {
     h5fast_acquire(H5FAST_LOCK_BLOCKS);
-    if (--pins->blocks[i]->pins == 0) enlist(pins->blocks[i]);
+    block *each = pins->blocks[i];
+    if (--each->pins == 0) h5fast_lru_add(&unpinned, &each->age, each->age.weight);
     trim();
     h5fast_release(H5FAST_LOCK_BLOCKS);
   }
@@ -144,11 +111,13 @@ void h5fast_blocks_unpin(h5fast_pins *pins) {
   *pins = (h5fast_pins){0};
 }
 
-void h5fast_blocks_forget(const h5fast_remote *remote) {
+void h5fast_blocks_forget(h5fast_remote *remote) {
   h5fast_acquire(H5FAST_LOCK_BLOCKS);
-  for (age_link *each = ends.newer, *next; each != &ends; each = next) {
-    next = each->newer;
-    if (((block *)each)->serial == remote->serial) drop((block *)each);
+  for (size_t slot = 0; slot < remote->blocks.capacity; slot++) {
+    block *each = remote->blocks.slots[slot].value;
+    if (each) h5fast_lru_remove(&unpinned, &each->age);
+    free(each);
   }
+  h5fast_address_set_free(&remote->blocks);
   h5fast_release(H5FAST_LOCK_BLOCKS);
 }

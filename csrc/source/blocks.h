@@ -21,14 +21,14 @@ int64_t h5fast_blocks_streak(const h5fast_remote *remote, int64_t offset);
 
 /* Caches whole blocks; the object's last may be short. `streak` is the length of the stretch that
  * they were fetched with. `pins` may be NULL. False for want of memory. */
-bool h5fast_blocks_add(const h5fast_remote *remote, int64_t offset, const uint8_t *bytes,
-                       int64_t size, int64_t streak, h5fast_pins *pins);
+bool h5fast_blocks_add(h5fast_remote *remote, int64_t offset, const uint8_t *bytes, int64_t size,
+                       int64_t streak, h5fast_pins *pins);
 
 /* False if the block that holds `offset` is not cached, or for want of memory. */
 bool h5fast_blocks_pin(const h5fast_remote *remote, int64_t offset, h5fast_pins *pins);
 void h5fast_blocks_unpin(h5fast_pins *pins);
 
 /* None of its blocks may be pinned. */
-void h5fast_blocks_forget(const h5fast_remote *remote);
+void h5fast_blocks_forget(h5fast_remote *remote);
 
 #endif

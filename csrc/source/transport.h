@@ -6,7 +6,7 @@
 
 #include <stdatomic.h>
 
-#include "base/base.h"
+#include "base/address_set.h"
 
 typedef struct h5fast_transport h5fast_transport;
 
@@ -21,7 +21,8 @@ typedef struct h5fast_remote {
   int64_t merge_bytes, request_bytes;
 
   /* The rest is set by remote.c. */
-  uint64_t serial;                    /* names its blocks in the cache */
+  uint64_t serial;                    /* tells it from every other */
+  h5fast_address_set blocks;          /* those that are cached, by number: see blocks.h */
   struct h5fast_remote *root;         /* the one that the caller opened, which owns the others */
   char *path;                         /* below the root's prefix; NULL for the root */
   struct h5fast_remote *_Atomic next; /* in the root's list of neighbours */
