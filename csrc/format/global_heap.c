@@ -106,8 +106,7 @@ h5fast_status h5fast_global_heap_expect(h5fast_parser *reader, uint64_t address,
                                         h5fast_global_object *object) {
   if (buffer->allowance < SMALLEST_COLLECTION || likely_size >= LARGE_OBJECT ||
       (object->collection && object->collection->address == address) ||
-      h5fast_generation_find(reader->pin.generation,
-                             (h5fast_entry_key){address, 0, &COLLECTION, 0})) {
+      h5fast_reader_kept(reader, (h5fast_entry_key){address, 0, &COLLECTION, 0})) {
     return H5FAST_OK;
   }
   /* Whatever is wrong with this prefix is for make_index to report. */
@@ -148,9 +147,8 @@ h5fast_status h5fast_global_heap_find(h5fast_parser *reader, h5fast_global_id id
   const collection *index = object->collection;
   if (!index || index->address != id.collection) {
     h5fast_entry_key key = {id.collection, 0, &COLLECTION, 0};
-    const h5fast_entry *entry = h5fast_generation_find(reader->pin.generation, key);
-    const uint8_t *bytes = entry ? entry->bytes : NULL;
-    if (!entry) H5FAST_TRY(make_index(reader, key, likely_size, &bytes));
+    const uint8_t *bytes = h5fast_reader_kept(reader, key);
+    if (!bytes) H5FAST_TRY(make_index(reader, key, likely_size, &bytes));
     index = (const collection *)bytes;
   }
   const place *found = place_of(index, id.number);

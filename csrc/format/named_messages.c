@@ -8,11 +8,15 @@
  *   8 | 2  last creation order, if tracked                        4  creation order
  *   O      the heap, if they are dense                            4  hash
  *   O      the B-tree of names */
+#include <stdlib.h>
+
 #include "format/object.h"
 
 enum { TRACKS_ORDER = 1, MESSAGE_IS_SHARED = 2 };
 enum { LINK_RECORD = 11, ATTRIBUTE_RECORD = 17, LINK_ID = 7, ATTRIBUTE_ID = 8, HASH = 4 };
 enum { FEWEST_WORTH_SORTING = 64 };
+/* A larger table would crowd the header itself out of the cache. */
+enum { MOST_IN_TABLE = H5FAST_METADATA_BUDGET / 4 / sizeof(h5fast_message) };
 
 static bool are_links(const h5fast_named_messages *messages) {
   return messages->type == H5FAST_MESSAGE_LINK;
@@ -194,11 +198,15 @@ typedef struct {
   h5fast_message *found; /* the last message whose name was compared */
 } search;
 
+static h5fast_status name_of(h5fast_parser *reader, const h5fast_message *message,
+                             h5fast_name *name) {
+  return message->type == H5FAST_MESSAGE_LINK ? h5fast_link_name(reader, *message, name)
+                                              : h5fast_attribute_name(reader, *message, name);
+}
+
 static h5fast_status compare_name(h5fast_parser *reader, const search *wanted, int *order) {
   h5fast_name name;
-  H5FAST_TRY(wanted->found->type == H5FAST_MESSAGE_LINK
-                 ? h5fast_link_name(reader, *wanted->found, &name)
-                 : h5fast_attribute_name(reader, *wanted->found, &name));
+  H5FAST_TRY(name_of(reader, wanted->found, &name));
   *order = memcmp(wanted->name.text, name.text, H5FAST_MIN(wanted->name.length, name.length));
   if (*order == 0) *order = h5fast_compare(wanted->name.length, name.length);
   return H5FAST_OK;
@@ -223,16 +231,67 @@ static h5fast_status stop_at_name(h5fast_parser *reader, h5fast_message *message
   return order == 0 ? H5FAST_FOUND : H5FAST_OK;
 }
 
+/* The oldest format keeps any number of messages in the header, so they get a hash table of ours.
+ * A free slot has the type 0. */
+typedef struct {
+  size_t size;
+  h5fast_message slots[];
+} name_table;
+
+static h5fast_status add_to_table(h5fast_parser *reader, h5fast_message *message, void *context) {
+  name_table *table = context;
+  h5fast_name name;
+  H5FAST_TRY(name_of(reader, message, &name));
+  size_t at = h5fast_lookup3(name.text, name.length);
+  for (size_t end = at + table->size; at < end; at++) {
+    if (table->slots[at % table->size].type) continue;
+    table->slots[at % table->size] = *message;
+    break;
+  }
+  return H5FAST_OK;
+}
+
+static h5fast_status make_table(h5fast_parser *reader, const h5fast_named_messages *messages,
+                                h5fast_entry_key key, const uint8_t **made) {
+  size_t bytes = sizeof(name_table) + key.size * sizeof(h5fast_message);
+  h5fast_entry *entry = calloc(1, sizeof *entry + bytes);
+  if (!entry) return h5fast_reader_fail_memory(reader);
+  *entry = (h5fast_entry){key, entry->own, bytes};
+  ((name_table *)entry->own)->size = key.size;
+  h5fast_status status = h5fast_named_walk(reader, messages, add_to_table, entry->own);
+  if (status == H5FAST_OK) return h5fast_reader_keep(reader, "object header", entry, made);
+  free(entry);
+  return status;
+}
+
+static h5fast_status search_table(h5fast_parser *reader, const h5fast_named_messages *messages,
+                                  search *wanted) {
+  static const char kind;
+  uint64_t size = (uint64_t)messages->count_in_header * 3 / 2;
+  h5fast_entry_key key = {messages->header, size, &kind, messages->type};
+  const uint8_t *bytes = h5fast_reader_kept(reader, key);
+  if (!bytes) H5FAST_TRY(make_table(reader, messages, key, &bytes));
+  const h5fast_message *slots = ((const name_table *)bytes)->slots;
+  for (size_t at = wanted->hash; at < wanted->hash + size && slots[at % size].type; at++) {
+    h5fast_message message = slots[at % size];
+    H5FAST_TRY(stop_at_name(reader, &message, wanted));
+  }
+  return H5FAST_OK;
+}
+
 h5fast_status h5fast_named_find(h5fast_parser *reader, const h5fast_named_messages *messages,
                                 const char *name, h5fast_message *message) {
   search wanted = {.name = {name, strlen(name)}, .found = message};
+  wanted.hash = h5fast_lookup3(name, wanted.name.length);
   if (!messages->is_dense) {
-    return h5fast_search_result(h5fast_named_walk(reader, messages, stop_at_name, &wanted));
+    int64_t count = messages->count_in_header;
+    return h5fast_search_result(count < H5FAST_MANY_MESSAGES || count > MOST_IN_TABLE
+                                    ? h5fast_named_walk(reader, messages, stop_at_name, &wanted)
+                                    : search_table(reader, messages, &wanted));
   }
   dense store;
   H5FAST_TRY(open_dense(reader, messages, &store));
   wanted.store = &store;
-  wanted.hash = h5fast_lookup3(name, wanted.name.length);
   h5fast_cursor record;
   return h5fast_btree2_find(reader, &store.tree, compare_record, &wanted, &record);
 }

@@ -6,11 +6,14 @@
  *   a datatype alone                a named type */
 #include "format/object.h"
 
+#include <stdlib.h>
+
 #include "format/datatype.h"
 
 typedef struct {
   h5fast_format_object *format;
-  uint32_t present; /* bit n: `first[n]` is set */
+  int64_t links, attributes; /* how many */
+  uint32_t present;          /* bit n: `first[n]` is set */
   h5fast_message first[H5FAST_MESSAGE_TYPES];
 } messages;
 
@@ -21,8 +24,8 @@ static h5fast_message *message_of(messages *found, h5fast_message_type type) {
 static h5fast_status note_message(h5fast_parser *reader, h5fast_message *message, void *context) {
   (void)reader;
   messages *found = context;
-  found->format->links.count_in_header += message->type == H5FAST_MESSAGE_LINK;
-  found->format->attributes.count_in_header += message->type == H5FAST_MESSAGE_ATTRIBUTE;
+  found->links += message->type == H5FAST_MESSAGE_LINK;
+  found->attributes += message->type == H5FAST_MESSAGE_ATTRIBUTE;
   if (!message_of(found, message->type)) found->first[message->type] = *message;
   found->present |= UINT32_C(1) << message->type;
   return H5FAST_OK;
@@ -101,14 +104,32 @@ static h5fast_status parse_dataset(h5fast_parser *reader, messages *found, h5fas
                            dataset);
 }
 
-/* `found` is too large to zero for every object. */
+/* Walks the header, and caches what it found there if that took long. */
+static h5fast_status walk_header(h5fast_parser *reader, h5fast_entry_key key, messages *found) {
+  found->links = found->attributes = found->present = 0; /* all of it is too large to zero */
+  H5FAST_TRY(h5fast_header_walk(reader, key.address, note_message, found));
+  if (found->links + found->attributes < H5FAST_MANY_MESSAGES) return H5FAST_OK;
+  h5fast_entry *entry = malloc(sizeof *entry + sizeof *found);
+  if (!entry) return h5fast_reader_fail_memory(reader);
+  *entry = (h5fast_entry){key, entry->own, sizeof *found};
+  memcpy(entry->own, found, sizeof *found);
+  const uint8_t *kept;
+  return h5fast_reader_keep(reader, "object header", entry, &kept);
+}
+
 static h5fast_status find_messages(h5fast_parser *reader, uint64_t address,
                                    h5fast_format_object *format, messages *found) {
+  static const char kind;
+  h5fast_entry_key key = {address, 0, &kind, 0};
   *format =
       (h5fast_format_object){.attributes = {.type = H5FAST_MESSAGE_ATTRIBUTE, .header = address}};
+  const uint8_t *kept = h5fast_reader_kept(reader, key);
+  if (kept) memcpy(found, kept, sizeof *found);
+  if (!kept) H5FAST_TRY(walk_header(reader, key, found));
+  format->links.count_in_header = found->links;
+  format->attributes.count_in_header = found->attributes;
   found->format = format;
-  found->present = 0;
-  return h5fast_header_walk(reader, address, note_message, found);
+  return H5FAST_OK;
 }
 
 h5fast_status h5fast_parse_if_group(h5fast_parser *reader, uint64_t address,

@@ -15,6 +15,9 @@ typedef struct {
   int64_t count_in_header;
 } h5fast_named_messages;
 
+/* A header with this many of them is not walked again for each lookup. */
+enum { H5FAST_MANY_MESSAGES = 64 };
+
 typedef struct {
   uint64_t tree, heap;
 } h5fast_symbol_table;

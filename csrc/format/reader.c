@@ -239,11 +239,7 @@ __attribute__((noinline)) static h5fast_status get_span(h5fast_parser *reader,
                                                         const char *structure, h5fast_entry_key key,
                                                         const uint8_t **bytes) {
   h5fast_generation *generation = reader->pin.generation;
-  const h5fast_entry *span = h5fast_generation_find(generation, key);
-  if (span) {
-    *bytes = span->bytes;
-    return H5FAST_OK;
-  }
+  if ((*bytes = h5fast_reader_kept(reader, key))) return H5FAST_OK;
   const h5fast_entry *first = h5fast_generation_find(generation, page_key(reader, key.address));
   for (const h5fast_entry *page = first, *next; page; page = next) {
     if (page->key.address + page->key.size >= key.address + key.size) {
@@ -270,12 +266,8 @@ __attribute__((always_inline)) static inline h5fast_status get_bytes(h5fast_pars
     return get_span(reader, structure, (h5fast_entry_key){address, size, NULL, 0}, bytes);
   }
   h5fast_entry_key key = page_key(reader, address);
-  const h5fast_entry *entry = h5fast_generation_find(reader->pin.generation, key);
-  if (entry) {
-    *bytes = entry->bytes;
-  } else {
+  if (!(*bytes = h5fast_reader_kept(reader, key)))
     H5FAST_TRY(read_page(reader, structure, key, bytes));
-  }
   *bytes += address - key.address;
   return H5FAST_OK;
 }
@@ -299,10 +291,8 @@ h5fast_status h5fast_reader_load_with(h5fast_parser *reader, const h5fast_struct
                                       const void *context, uint64_t owner, uint64_t address,
                                       uint64_t size, h5fast_cursor *cursor) {
   h5fast_entry_key key = {address, size, structure, owner};
-  const h5fast_entry *verdict =
-      structure->verify ? h5fast_generation_find(reader->pin.generation, key) : NULL;
-  const uint8_t *bytes = verdict ? verdict->bytes : NULL;
-  if (!verdict) H5FAST_TRY(get_checked(reader, structure, context, key, &bytes));
+  const uint8_t *bytes = structure->verify ? h5fast_reader_kept(reader, key) : NULL;
+  if (!bytes) H5FAST_TRY(get_checked(reader, structure, context, key, &bytes));
   *cursor = h5fast_cursor_on(bytes, size);
   if (structure->signature) h5fast_take_bytes(cursor, 4);
   return H5FAST_OK;

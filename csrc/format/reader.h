@@ -117,6 +117,11 @@ h5fast_status h5fast_reader_copy(h5fast_parser *reader, const char *structure, u
 /* Caches what the caller has made from the file, as h5fast_generation_add does. */
 h5fast_status h5fast_reader_keep(h5fast_parser *reader, const char *structure, h5fast_entry *entry,
                                  const uint8_t **bytes);
+/* The bytes of the entry that is cached under `key`, or NULL. */
+static inline const uint8_t *h5fast_reader_kept(const h5fast_parser *reader, h5fast_entry_key key) {
+  const h5fast_entry *entry = h5fast_generation_find(reader->pin.generation, key);
+  return entry ? entry->bytes : NULL;
+}
 /* Says that the caller holds none of the reader's bytes, so that a long walk stays in budget. */
 h5fast_status h5fast_reader_let_go(h5fast_parser *reader);
 
