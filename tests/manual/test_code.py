@@ -80,6 +80,8 @@ def test_the_code_of_a_page_runs(page, readme_folder, site, tmp_path, monkeypatc
         ("```python\nx = 1\n```\n```sh\ntouch a\n```\n```python\nopen('a'), x\n```", True),
         ("<!-- not run: fragment -->\n```python\nx\n```", True),
         ("<!-- not run: fragment -->\n```python\nx\n```\n```python\ny\n```", False),
+        ("```console\n$ echo new\nnew\n```", True),
+        ("```console\n$ echo new\nstale\n```", False),
         ("```sh\nfalse | cat\ntrue\n```", False),
         ("```c\n/* a.c */\nint x;\n```\n```sh\ngrep 'int x' a.c\n```", True),
     ],

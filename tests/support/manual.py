@@ -17,6 +17,7 @@ PAGES = [
     ),
 ]
 _SHELL = "__import__('subprocess').run(['bash', '-euo', 'pipefail', '-c', {!r}], check=True)"
+_TRANSCRIPT = "assert (_ := __import__('subprocess').getoutput({!r})) == {!r}, _"
 
 
 def _tokens(text):
@@ -27,12 +28,13 @@ def script(text):
     """One Python program that does what the page's blocks say, in order, on the same line numbers.
 
     Python blocks share their names, and shell blocks go to bash. A C block is saved under the name
-    in its first line, such as /* play.c */, for a shell block to compile. A block that follows the
-    comment <!-- not run: REASON --> is left out, as is one in any other language.
+    in its first line, such as /* play.c */, for a shell block to compile. A console block is one
+    command, and exactly what it must print. A block that follows the comment
+    <!-- not run: REASON --> is left out, as is one in any other language.
     """
     program = ""
     for before, block in pairwise([None, *_tokens(text)]):
-        if block.type != "fence" or block.info not in ("python", "sh", "c"):
+        if block.type != "fence" or block.info not in ("python", "sh", "c", "console"):
             continue
         if before and before.type == "html_block" and before.content.startswith("<!-- not run: "):
             continue
@@ -41,6 +43,9 @@ def script(text):
             program += block.content
         elif block.info == "sh":
             program += _SHELL.format(block.content)
+        elif block.info == "console":
+            command, _, output = block.content.removeprefix("$ ").partition("\n")
+            program += _TRANSCRIPT.format(command, output.removesuffix("\n"))
         else:
             name = re.match(r"/\* (\w+\.c) \*/", block.content)
             assert name, f"the C at line {block.map[0] + 1} needs a file name, or a 'not run' mark"
