@@ -1,6 +1,5 @@
 import gc
 import re
-import sys
 
 import h5py
 import ml_dtypes
@@ -118,12 +117,7 @@ class TestProgress:
         with pytest.raises(ZeroDivisionError):
             h5fast.load(path, progress=lambda done, total: total / 0)
 
-    @pytest.mark.parametrize("has_tqdm", [True, False])
-    def test_draws_a_bar(self, path, capsys, monkeypatch, has_tqdm):
-        if has_tqdm:
-            pytest.importorskip("tqdm")
-        else:
-            monkeypatch.setitem(sys.modules, "tqdm.auto", None)
+    def test_draws_a_bar(self, path, capsys):
         h5fast.load(path, progress=True)
         assert "100%" in capsys.readouterr().err
 

@@ -35,7 +35,7 @@ class CheckReport:
 
     @property
     def ok(self) -> bool:
-        """Whether every object and attribute was read without a fault."""
+        """True if every object and attribute was read without a fault."""
         return not self.problems
 
     def __bool__(self) -> bool:
@@ -99,7 +99,7 @@ def _describe_job(
 
 
 def _lend_url(transport: Transport, stack: contextlib.ExitStack) -> dict[str, Any]:
-    """In a file, since anyone can read a process's arguments."""
+    """Pass the URL in a file, since anyone can read a process's arguments."""
     import pickle
 
     address = transport.url, transport.storage_options, (transport.size, transport.version)
@@ -109,7 +109,9 @@ def _lend_url(transport: Transport, stack: contextlib.ExitStack) -> dict[str, An
 def _share(content: Content, stack: contextlib.ExitStack) -> dict[str, int]:
     assert not isinstance(content, Transport)
     if not isinstance(content, tuple):
-        copy = stack.enter_context(_scratch_file())
+        from tempfile import TemporaryFile
+
+        copy = stack.enter_context(TemporaryFile())  # noqa: SIM115
         copy.write(content)
         copy.flush()
         content = (copy.fileno(), 0, -1)
@@ -132,11 +134,12 @@ def _inheritable_copy(descriptor: int, stack: contextlib.ExitStack) -> int:
 def _run_child(job: dict[str, Any], timeout: float) -> list[str]:
     import json
     import subprocess
+    from tempfile import TemporaryFile
 
     package_folder = os.path.abspath(os.path.join(__file__, "..", "..", ".."))
     search_path = [entry for entry in map(str, sys.path) if os.path.isabs(entry)]
     # Files, not pipes: a process that another thread forks now would hold a pipe open.
-    with _scratch_file() as journal, _scratch_file() as output, contextlib.ExitStack() as stack:
+    with TemporaryFile() as journal, TemporaryFile() as output, contextlib.ExitStack() as stack:
         job = job | {"timeout": timeout, "journal": _inheritable_copy(journal.fileno(), stack)}
         command = [sys.executable, "-c", _START_CHILD, json.dumps(job)]
         try:
@@ -179,12 +182,3 @@ def _why_it_ended(status: int | None, timeout: float, output: IO[bytes]) -> str:
     output.seek(max(output.seek(0, os.SEEK_END) - 300, 0))
     last_line = output.read().decode(errors="replace").strip().rpartition("\n")[2]
     return f"the checking process ended with status {status} and no verdict: {last_line}"
-
-
-def _scratch_file() -> IO[bytes]:
-    if hasattr(os, "memfd_create"):  # needs no writable folder
-        with contextlib.suppress(OSError):
-            return open(os.memfd_create("h5fast-check"), "w+b")
-    import tempfile
-
-    return tempfile.TemporaryFile()

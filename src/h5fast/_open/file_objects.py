@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import os
-import sys
 from typing import Any
 
 from .._errors import LimitError, printable, refuse_h5py_object, warn_caller
@@ -14,6 +13,7 @@ from .url_text import is_url, without_secrets
 from .urls import byte_limit, transport_of_fsspec_file
 
 WARN_ABOVE_BYTES = 256 << 20
+_ZIP_STORED = 0
 
 # A file's bytes, a descriptor with their start and their size (-1 for the rest), or a transport.
 Content = bytes | bytearray | memoryview | tuple[int, int, int] | Transport
@@ -40,7 +40,7 @@ def resolve_file_object(
 
     container, start, size = _find_container(stream)
     if type(container) is io.BytesIO:
-        # This shares the buffer until one side writes, and does not pin it as getbuffer() would.
+        # getvalue() shares the buffer until one side writes, while getbuffer() would pin it.
         image = memoryview(container.getvalue())
         return name, image[start:][: None if size < 0 else size]
     # Not anything with a fileno(): a GzipFile's is that of the compressed bytes.
@@ -63,27 +63,20 @@ def resolve_file_object(
 
 def _find_container(stream: Any) -> tuple[Any, int, int]:
     """The object that holds the stream's bytes as they are, their start, and their size or -1."""
-    tempfile, zipfile = sys.modules.get("tempfile"), sys.modules.get("zipfile")
-    if tempfile and type(stream) is tempfile._TemporaryFileWrapper:
-        return stream.file, 0, -1
-    local_files, tarfile = (
-        sys.modules.get("fsspec.implementations.local"),
-        sys.modules.get("tarfile"),
-    )
-    if local_files and type(stream) is local_files.LocalFileOpener:
-        return stream.f, 0, -1
-    if tarfile and type(stream) is tarfile.ExFileObject and not stream.closed:
-        # tarfile has no public way to ask. A sparse member's map has several parts.
-        member = stream.raw
-        if [part[:3] for part in getattr(member, "map", ())] == [(True, 0, member.size)]:
-            return member.fileobj, member.offset, member.size
-    if zipfile and type(stream) is zipfile.ZipExtFile and not stream.closed:
-        # Nor has zipfile. Where these are absent, the member is simply read.
-        try:
-            if stream._compress_type == zipfile.ZIP_STORED and stream._decrypter is None:
+    # Classes are known by name, since importing their modules would slow every program's start.
+    match f"{type(stream).__module__}.{type(stream).__name__}":
+        case "tempfile._TemporaryFileWrapper":
+            return stream.file, 0, -1
+        case "fsspec.implementations.local.LocalFileOpener":
+            return stream.f, 0, -1
+        # Neither tarfile nor zipfile has a public way to ask where a member lies.
+        case "tarfile.ExFileObject" if not stream.closed:
+            member = stream.raw
+            if [part[:3] for part in member.map] == [(True, 0, member.size)]:  # not sparse
+                return member.fileobj, member.offset, member.size
+        case "zipfile.ZipExtFile" if not stream.closed and stream.seekable():
+            if stream._compress_type == _ZIP_STORED and stream._decrypter is None:
                 return stream._fileobj._file, stream._orig_compress_start, stream._orig_file_size
-        except AttributeError:
-            pass
     return stream, 0, -1
 
 
