@@ -13,6 +13,7 @@ SOURCE = Path(__file__).parents[1] / "src" / "h5fast"
 # Each may import only those before it.
 LAYERS = [
     "_errors",
+    "_boxes",
     "_native",
     "_types",
     "_open",

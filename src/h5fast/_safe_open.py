@@ -18,6 +18,7 @@ from ._read.shapes import shape_of
 from ._read.transfer import read_whole
 from ._torch.new_tensors import as_device, check_torch_has, empty_tensor, read_tensors
 from ._types import casting as _casting
+from ._types.names import escape_name
 
 _TORCH = ("pt", "torch", "pytorch")
 # The other frameworks, each with the module and function that take a NumPy array.
@@ -80,7 +81,7 @@ class safe_open:
         return sorted(self._open().nodes)
 
     def offset_keys(self) -> list[str]:
-        """The same in the order in which they lie in the files, which is the quickest to read."""
+        """The tensors' names in the order of their data, which is the quickest to read."""
         reader = self._open()
         shard_numbers = {file: n for n, (file, _) in enumerate(reader.checkpoint.groups)}
 
@@ -229,7 +230,7 @@ def _attributes_as_text(file: FileHandle, node: Node) -> dict[str, str]:
 def _as_text(value: Any) -> str:
     """Strings as they are, lists as JSON, and anything else as ``str`` gives it."""
     if isinstance(value, bytes):
-        return value.decode("utf-8", "surrogateescape")
+        return escape_name(value)
     if isinstance(value, np.ndarray):
         import json  # late, to keep importing h5fast quick
 

@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import h5fast
+from h5fast._boxes import blocks
 from h5fast._cli import show
 from h5fast._inspect import statistics
-from h5fast._inspect.blocks import blocks
 
 CUBE = np.random.default_rng(0).normal(size=(5, 30, 50))
 

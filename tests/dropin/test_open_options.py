@@ -254,14 +254,3 @@ class TestDetectChanges:
             os.truncate(path, 5000)
             with pytest.raises(h5fast.FileChangedError):
                 dataset[...]
-
-
-def test_a_pickle_from_before_these_options_loads(path):
-    file = h5fast.File(path)
-    restore, (kind, origin, name) = file["plain"].__reduce__()
-    first = ("threads", "mmap", "external", "max_bytes", "accelerate", "locking", "rdcc_nbytes")
-    origin.options = {key: origin.options[key] for key in first}
-    assert_array_equal(restore(kind, copy_of(origin), name), VALUES)
-    touch(path)
-    with pytest.raises(h5fast.FileChangedError):
-        restore(kind, copy_of(origin), name)[0]

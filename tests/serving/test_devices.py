@@ -13,7 +13,8 @@ torch = pytest.importorskip("torch")
 
 import h5fast
 import h5fast.torch
-from h5fast._devices import slabs, staging
+from h5fast._boxes import cut
+from h5fast._devices import staging
 from h5fast._native._engine import Selection
 from h5fast.layouts import caffe, keras, one
 from support.device import GPU, Event, StandIn
@@ -280,12 +281,12 @@ def test_ctrl_c_between_a_copy_and_its_event_drains_the_copies(path, stand_in, m
     st.tuples(*map(st.slices, VALUES.shape)),
     st.integers(1, 700),
 )
-def test_slabs_cover_a_selection_and_share_no_chunk(path, name, sel, most):
+def test_boxes_cover_a_selection_and_share_no_chunk(path, name, sel, most):
     with h5fast.File(path) as file:
         node = file[name]._node
     selection = Selection(node.shape, sel)
     covered, chunks = np.zeros(selection.shape, int), []
-    for box in slabs.cut(node, selection, tuple(map(range, selection.shape)), most):
+    for box in cut(tuple(map(range, selection.shape)), selection.axes, node.chunks, most):
         covered[np.ix_(*box)] += 1
         picks = zip(selection.axes, box, node.chunks, strict=True)
         touched = [{axis[i] // side for i in run} for axis, run, side in picks]

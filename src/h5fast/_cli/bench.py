@@ -22,6 +22,7 @@ from .._models.omissions import why_left_out
 from .._native import _engine
 from .._open.options import label_of
 from .._open.url_text import is_url
+from .._types.names import encode_name
 from . import bench_jobs
 from .bench_jobs import Job
 
@@ -193,7 +194,7 @@ def _check(
 
 
 def _other_jobs(file: File, parts: Sequence[_Part]) -> list[Job]:
-    """Each on the largest dataset that suits it."""
+    """The jobs besides loading, each on the largest dataset that suits it."""
     if not parts:
         return []
     largest = sorted(parts, key=lambda part: -part.nbytes)
@@ -204,7 +205,7 @@ def _other_jobs(file: File, parts: Sequence[_Part]) -> list[Job]:
 
 
 def _check_job(job: Job, open_ours: _Open, path: str, h5py: Any, findings: _Findings) -> bool:
-    """Whether both can do it, with the same result."""
+    """True if h5fast and h5py can both do the job, with the same result."""
     try:
         ours = _on_file(open_ours, path, job.ours)
     except Error as error:
@@ -252,7 +253,7 @@ def _read_with_h5py(h5py: Any, path: str, parts: Sequence[_Part]) -> object:
 
 
 def _read_one_with_h5py(file: Any, part: _Part) -> Any:
-    return file[part.name.encode("utf-8", "surrogateescape")][part.selection]
+    return file[encode_name(part.name)][part.selection]
 
 
 def _median_seconds(readers: Sequence[Callable[[], object]]) -> list[float]:

@@ -12,11 +12,12 @@ import numpy as np
 
 from .._errors import printable
 from .._inspect.listing import count
+from .._types.names import encode_name
 
 _MOST_ROWS = 1000
 _MOST_DECODED_BYTES = 64 << 20  # for all the rows of one round
 
-#: It takes an open file.
+#: A function that reads from an open file.
 Read = Callable[[Any], Any]
 
 
@@ -27,12 +28,8 @@ class Job(NamedTuple):
     theirs: list[Read]  # h5py's ways to do it, of which the fastest counts
 
 
-def _key(name: str) -> bytes:
-    return name.encode("utf-8", "surrogateescape")
-
-
 def random_rows(dataset: Any, name: str) -> Job | None:
-    """None if there are too few rows, or one is too long."""
+    """A job that reads single rows. None if there are too few rows, or one is too long."""
     shape, item_size = dataset.shape, dataset._node.item_size
     if not shape or shape[0] < 2 or 0 in shape:
         return None
@@ -47,7 +44,7 @@ def random_rows(dataset: Any, name: str) -> Job | None:
         seeds = itertools.count()
 
         def read(file: Any) -> Any:
-            found = file[_key(name)]
+            found = file[encode_name(name)]
             places = np.random.default_rng(next(seeds)).integers(shape[0], size=rows)
             return [found[place] for place in places.tolist()]
 
@@ -58,7 +55,7 @@ def random_rows(dataset: Any, name: str) -> Job | None:
 
 
 def conversion(dataset: Any, name: str, selection: tuple[slice, ...], nbytes: int) -> Job | None:
-    """To what a model would take. None for types that h5py does not convert."""
+    """A job that converts to what a model would take. None if h5py cannot convert the type."""
     stored = dataset.dtype
     if stored.kind not in "iuf" or stored.metadata or not dataset.shape:
         return None
@@ -66,13 +63,13 @@ def conversion(dataset: Any, name: str, selection: tuple[slice, ...], nbytes: in
 
     def by_numpy(file: Any) -> Any:
         with np.errstate(over="ignore", invalid="ignore"):
-            return file[_key(name)][selection].astype(wanted)
+            return file[encode_name(name)][selection].astype(wanted)
 
     return Job(
         f"{printable(name)}, from {stored.name} to {wanted}",
         nbytes,
         lambda file: file[name].read(selection, dtype=wanted, casting="unsafe"),
-        [by_numpy, lambda file: file[_key(name)].astype(wanted)[selection]],
+        [by_numpy, lambda file: file[encode_name(name)].astype(wanted)[selection]],
     )
 
 

@@ -11,7 +11,7 @@ from .._native.locations import get_include, inside_package
 
 
 def _build_settings() -> dict[str, str]:
-    """For building against the very libh5fast that this package uses."""
+    """The flags for building against the very libh5fast that this package uses."""
     lib = inside_package("lib")
     return {
         "cflags": shlex.quote(f"-I{get_include()}"),

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from .._boxes import as_slice
 from .._errors import printable
-from .._inspect.blocks import as_slice
 from .._inspect.listing import TreeNode
 from .._inspect.statistics import has_numbers
-from .._inspect.values import Formatter, as_text, shorten
+from .._inspect.values import Formatter, shorten
+from .._types.names import as_str
 from .selection import spell
 from .terminal import Terminal
 
@@ -69,7 +70,7 @@ class Preview:
     def _one(self, axes: list[int | range]) -> Iterator[str]:
         value = self._read(axes, {})
         if isinstance(value, bytes | str) and value:
-            yield from map(printable, as_text(value).expandtabs().split("\n"))
+            yield from map(printable, as_str(value).expandtabs().split("\n"))
         elif self._names:
             yield self._cell(value, math.inf)
         else:
@@ -106,7 +107,7 @@ class Preview:
         return turned
 
     def _numbers(self, axes: list[int | range], at: int, axis: range) -> Iterator[str]:
-        """Several to a line, each line after the position of its first."""
+        """Numbers, several to a line, each line after the position of its first."""
         for per_line in 10, 5, 2, 1:
             rows = []
             for end in _ends(range(0, len(axis), per_line), self._most_rows, _END_ROWS):
@@ -160,7 +161,7 @@ class Preview:
 
 
 def _ends(axis: range, most: int, each: int) -> list[range]:
-    """All of it, or its two ends with an empty range between them."""
+    """The whole axis, or its two ends with an empty range between them."""
     return [axis] if len(axis) <= most else [axis[:each], range(0), axis[-each:]]
 
 

@@ -55,7 +55,7 @@ def resolve(key: Key, shape: tuple[int, ...]) -> list[int | range]:
 
 
 def spell(axes: list[int | range], shape: tuple[int, ...]) -> str:
-    """As one would type it."""
+    """Write a selection as one would type it."""
 
     def part(axis: int | range, length: int) -> str:
         if isinstance(axis, int):

@@ -52,7 +52,7 @@ def run(path: str, name: str, selection: Key | None, as_json: bool, **options: A
 
 
 def _select(node: TreeNode, selection: Key | None) -> Axes | None:
-    """None if it has no values."""
+    """The selected axes, or None if the object has no values."""
     if node.shape is not None:
         return resolve(selection or (), node.shape)
     if selection is not None:

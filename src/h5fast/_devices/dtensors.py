@@ -8,10 +8,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from .._boxes import Box
 from .tensors import UnwritableError
-
-#: A run of positions along each axis.
-Box = tuple[range, ...]
 
 
 def is_dtensor(value: Any) -> bool:

@@ -1,6 +1,6 @@
 """Filling tensors on a device through a few slots of pinned host memory.
 
-The engine fills one slot, with a slab of a large tensor or with many small ones, while the device
+The engine fills one slot, with part of a large tensor or with many small ones, while the device
 copies from the others. Copies are queued on the caller's current stream, so they follow whatever
 was queued on those tensors before. An event after a slot's copies says when it is free again.
 """
@@ -24,12 +24,12 @@ SLOT_BYTES = 32 << 20
 _ALIGNMENT = 64
 
 
-class Slab(NamedTuple):
+class Portion(NamedTuple):
     """A view of a tensor on a device, and what to fill it from."""
 
     tensor: Any
     dtype: np.dtype[Any]
-    #: Only passed back to the caller.
+    #: The caller's own value, which is only passed back to it.
     source: Any
 
     @property
@@ -37,15 +37,15 @@ class Slab(NamedTuple):
         return int(self.tensor.numel()) * self.dtype.itemsize
 
 
-#: Reads each slab's values into its array.
-Fill = Callable[[list[tuple[Slab, NDArray[Any]]]], None]
+#: Reads each portion's values into its array.
+Fill = Callable[[list[tuple[Portion, NDArray[Any]]]], None]
 
 
-def upload(slabs: Sequence[Slab], fill: Fill) -> None:
-    """Fill every slab. No copy is in flight when this returns or raises."""
-    loads = list(_pack(slabs))
+def upload(portions: Sequence[Portion], fill: Fill) -> None:
+    """Fill every portion. No copy is in flight when this returns or raises."""
+    loads = list(_pack(portions))
     slot_bytes = min(max(size for size, _ in loads), SLOT_BYTES)
-    streams = _streams_of({slab.tensor.device for slab in slabs})
+    streams = _streams_of({portion.tensor.device for portion in portions})
     slots: list[_Slot] = []
     try:
         for size, placed in loads:
@@ -62,16 +62,16 @@ def upload(slabs: Sequence[Slab], fill: Fill) -> None:
             stream.synchronize()
 
 
-def _pack(slabs: Sequence[Slab]) -> Iterator[tuple[int, list[tuple[int, Slab]]]]:
-    """Each slot's load: its size, and its slabs with their offsets."""
+def _pack(portions: Sequence[Portion]) -> Iterator[tuple[int, list[tuple[int, Portion]]]]:
+    """Each slot's load: its size, and its portions with their offsets."""
     size = 0
-    placed: list[tuple[int, Slab]] = []
-    for slab in slabs:
-        if placed and size + slab.nbytes > SLOT_BYTES:
+    placed: list[tuple[int, Portion]] = []
+    for portion in portions:
+        if placed and size + portion.nbytes > SLOT_BYTES:
             yield size, placed
             size, placed = 0, []
-        placed.append((size, slab))
-        size += -(-slab.nbytes // _ALIGNMENT) * _ALIGNMENT
+        placed.append((size, portion))
+        size += -(-portion.nbytes // _ALIGNMENT) * _ALIGNMENT
     yield size, placed
 
 
@@ -99,16 +99,16 @@ class _Slot:
         if not self._streams:
             self._memory = as_tensor(_engine.allocate((size,), np.dtype(np.uint8)))
 
-    def send(self, placed: list[tuple[int, Slab]], fill: Fill) -> None:
+    def send(self, placed: list[tuple[int, Portion]], fill: Fill) -> None:
         for event in self._events:
             event.synchronize()
         memory = self._memory.numpy()
         fill([(s, np.ndarray(s.tensor.shape, s.dtype, memory, offset)) for offset, s in placed])
-        for offset, slab in placed:
+        for offset, portion in placed:
             # Contiguous and of the tensor's type, so torch sends it with no copy on the host. As
             # a view of the slot, it also keeps torch from reusing the block before the copy ends.
-            source = self._memory[offset : offset + slab.nbytes].view(slab.tensor.dtype)
-            is_queued = slab.tensor.device in self._streams
-            write_tensor(slab.tensor, source.view(slab.tensor.shape), non_blocking=is_queued)
-        devices = {slab.tensor.device for _, slab in placed} & self._streams.keys()
+            source = self._memory[offset : offset + portion.nbytes].view(portion.tensor.dtype)
+            is_queued = portion.tensor.device in self._streams
+            write_tensor(portion.tensor, source.view(portion.tensor.shape), non_blocking=is_queued)
+        devices = {portion.tensor.device for _, portion in placed} & self._streams.keys()
         self._events = [self._streams[device].record_event() for device in devices]

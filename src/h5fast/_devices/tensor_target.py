@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .dtensors import Box
+from .._boxes import Box, slices
 from .tensors import as_tensor
 
 _Index = int | slice | EllipsisType
@@ -19,17 +19,12 @@ class Block(NamedTuple):
     """A part of a target that this process holds."""
 
     box: Box
-    #: Of the box's shape: an array if it is in host memory, else a tensor.
+    #: The box's elements: an array if they are in host memory, else a tensor.
     memory: Any
 
 
-def slices(box: Box) -> tuple[Any, ...]:
-    """An index that gives a view of the box, even of one with no axes."""
-    return (*(slice(run.start, run.stop) for run in box), ...)
-
-
 class TensorTarget:
-    """Has as much of an array's interface as the loaders use, with the whole tensor's shape.
+    """A tensor of the whole shape, with as much of an array's interface as the loaders use.
 
     What is assigned outside its blocks belongs to other ranks, and is dropped.
     """
@@ -42,7 +37,7 @@ class TensorTarget:
         identity: Hashable = None,
     ) -> None:
         self.shape, self.dtype, self.blocks = shape, dtype, blocks
-        #: Equal for tied targets, on every rank. Views have none.
+        #: A key that is equal for tied targets, on every rank. Views have none.
         self.identity = identity
 
     @property

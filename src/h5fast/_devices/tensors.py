@@ -45,7 +45,7 @@ def is_tensor(value: Any) -> bool:
 
 @functools.cache
 def numpy_dtype(dtype: Any) -> np.dtype[Any] | None:
-    """For a torch dtype. None if the engine lacks it."""
+    """NumPy's equivalent of a torch dtype, or None if the engine lacks that type."""
     name = str(dtype).removeprefix("torch.")
     return as_dtype(name) if name in TYPE_CODES else None
 
@@ -66,7 +66,7 @@ def as_tensor(array: NDArray[Any]) -> Any:
 
 
 class Memory(NamedTuple):
-    """Equal for tied tensors, even those that have no address, as on ``meta``."""
+    """A key that tied tensors share, even those that have no address, as on ``meta``."""
 
     storage: Any
     offset: int
@@ -81,7 +81,7 @@ def memory_of_tensor(tensor: Any) -> Memory:
 
 
 def check_writable(tensor: Any) -> None:
-    """torch would export or copy into some of these, though that would not fill them."""
+    """Refuse tensors that a write would not fill, though torch would export or copy into some."""
     import torch
 
     if torch.nn.parameter.is_lazy(tensor):
@@ -114,8 +114,8 @@ def _check_storage(tensor: Any) -> None:
         has_memory = False
     is_wrapper = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
     if is_wrapper and not tensor.is_cpu:
-        # Its slices need not write through to it, unless this is how a backend that is written
-        # in Python makes all its tensors.
+        # A wrapper's slices need not write through to it, unless a backend that is written in
+        # Python makes all its tensors that way.
         has_memory &= tensor.device.type == torch._C._get_privateuse1_backend_name()
     if hasattr(tensor, "__tensor_flatten__") or (is_wrapper and not has_memory):
         raise UnwritableError(

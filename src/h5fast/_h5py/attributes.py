@@ -20,7 +20,7 @@ from .._native._engine import (
 from .._read.libhdf5 import bytes_needed
 from .._types.dtypes import Empty, check_string_dtype
 from .._types.items import detached, item_type, own_dtype
-from .._types.names import encode_name, escape_name
+from .._types.names import as_str, encode_name, escape_name
 from .identifiers import AttrID
 from .mappings import ReadOnlyMapping
 from .refusals import writer
@@ -86,6 +86,6 @@ class AttributeManager(AttributesHandle, ReadOnlyMapping):
 def _suggest(message: str, name: str, file: FileHandle, owner: Node) -> str | None:
     import difflib
 
-    names = [escape_name(encode_name(own)) for own in attribute_names(owner)]
+    names = [as_str(own) for own in attribute_names(owner)]
     closest = difflib.get_close_matches(name, names)
     return f"{message}; did you mean {' or '.join(map(repr, closest))}?" if closest else None

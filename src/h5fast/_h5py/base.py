@@ -7,6 +7,8 @@ import posixpath
 import sys
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
+
 from .._errors import Error, FormatError, NotFoundError, printable
 from .._native._engine import Handle, read_region, walk, wrap
 from .._read.regions import Region
@@ -22,8 +24,6 @@ from .pickling import ELSEWHERE, Sources, origin_of, sources_of
 from .refusals import writer
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from .file import File
     from .group import Group
 
@@ -102,7 +102,7 @@ class HLObject(ObjectHandle):
             origin, name, sources = origin_of(self._file), self._name_in_file(), None
             if self._reads_other_files:  # checking remote ones would take a request for each
                 sources = self._sources.local if isinstance(origin, LocalOrigin) else ()
-        return _unpickle, (kind, origin, name) if sources is None else (kind, origin, name, sources)
+        return _unpickle, (kind, origin, name, sources)
 
     def __copy__(self) -> Any:
         copy = type(self).__new__(type(self))
@@ -110,7 +110,7 @@ class HLObject(ObjectHandle):
         return copy
 
     def __dask_tokenize__(self) -> tuple[object, ...]:
-        """The same in every process, for as long as the file and its sources are unchanged."""
+        """A key that every process agrees on while the file and its sources are unchanged."""
         if not self._bound and self._pickled_sources is None:
             return "h5fast", *self._origin.token, self._pickled_name
         file = self._file
@@ -174,7 +174,7 @@ class HLObject(ObjectHandle):
 
 
 def _unpickle(
-    kind: str, origin: Origin, name: str, sources: tuple[LocalOrigin, ...] | None = None
+    kind: str, origin: Origin, name: str, sources: tuple[LocalOrigin, ...] | None
 ) -> HLObject:
     cls = HLObject._classes[kind]
     restored: HLObject = cls.__new__(cls)

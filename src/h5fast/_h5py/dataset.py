@@ -6,9 +6,10 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .._errors import DTypeError
 from .._native._engine import (
@@ -31,9 +32,6 @@ from .identifiers import DatasetID, SpaceID
 from .refusals import writer
 from .storage import VDSmap, chunk_slices, compression_name, filter_settings
 from .views import AsStrView, AsTypeView, FieldsView, check_array_request
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 
 class Dataset(HLObject, DatasetHandle):
@@ -98,7 +96,7 @@ class Dataset(HLObject, DatasetHandle):
         return view_node(self._file, self._node, self._node.number_dtype)
 
     def explain(self) -> Explanation:
-        """Whether this dataset takes the fast path and can be viewed, and why not."""
+        """Say if this dataset takes the fast path and can be viewed, and why not."""
         return explain_node(self._node)
 
     def read_direct(self, dest: NDArray[Any], source_sel: Any = None, dest_sel: Any = None) -> None:
@@ -191,7 +189,7 @@ class Dataset(HLObject, DatasetHandle):
 
     @property
     def is_scale(self) -> bool:
-        """Whether this is a dimension scale."""
+        """True if this dataset is a dimension scale."""
         return is_scale(self)
 
     # Storage
@@ -223,12 +221,12 @@ class Dataset(HLObject, DatasetHandle):
 
     @property
     def shuffle(self) -> bool:
-        """Whether the shuffle filter is on."""
+        """True if the shuffle filter is on."""
         return "shuffle" in self._filters
 
     @property
     def fletcher32(self) -> bool:
-        """Whether chunks have checksums."""
+        """True if chunks have checksums."""
         return "fletcher32" in self._filters
 
     @property
@@ -263,7 +261,7 @@ class Dataset(HLObject, DatasetHandle):
 
     @property
     def is_virtual(self) -> bool:
-        """Whether the data is mapped from other datasets."""
+        """True if the data is mapped from other datasets."""
         return self._node.storage == "virtual"
 
     def virtual_sources(self) -> list[VDSmap]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from .._errors import printable, refuse_write
 from .._native._engine import configuration, register_classes
@@ -14,9 +14,6 @@ from .base import Datatype, HLObject
 from .dataset import Dataset
 from .group import Group
 from .identifiers import FileID
-
-if TYPE_CHECKING:
-    from types import TracebackType
 
 _File = TypeVar("_File", bound="File")
 
@@ -137,9 +134,9 @@ class File(Group):
         (self._file if self._bound else self._origin).close()
 
     def changed(self) -> bool:
-        """Whether the path or URL now holds something other than what was opened, or nothing.
+        """True if the path or URL now holds something other than what was opened, or nothing.
 
-        Without a path, whether the open file was rewritten.
+        Without a path, true if the open file was rewritten.
         """
         if not self._bound:
             return self._origin.changed()
@@ -196,12 +193,12 @@ class File(Group):
 
     @property
     def meta_block_size(self) -> int:
-        """libhdf5's default. It matters only to writers."""
+        """libhdf5's default size for blocks of metadata, which matters only to writers."""
         return 2048
 
     @property
     def swmr_mode(self) -> bool:
-        """Whether it was opened with ``swmr=True``."""
+        """True if the file was opened with ``swmr=True``."""
         return bool((self._file if self._bound else self._origin).options.get("swmr"))
 
     @swmr_mode.setter
@@ -211,12 +208,7 @@ class File(Group):
     def __enter__(self: _File) -> _File:
         return self
 
-    def __exit__(
-        self,
-        exc_type: type[BaseException] | None,
-        exc: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, exc_type: object, exc: object, traceback: object) -> None:
         self.close()
 
     def __repr__(self) -> str:
@@ -227,7 +219,7 @@ class File(Group):
 
 
 def is_hdf5(fname: str | bytes | os.PathLike[str]) -> bool:
-    """Whether this path is a file with HDF5's signature."""
+    """True if the path names a file with HDF5's signature."""
     if not os.path.isfile(os.fspath(fname)):
         return False
     with open(fname, "rb") as file:

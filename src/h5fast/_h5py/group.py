@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .._errors import (
     ClosedLookupError,
@@ -26,9 +27,6 @@ from .identifiers import GroupID
 from .links import ExternalLink, HardLink, SoftLink
 from .mappings import ReadOnlyMapping
 from .refusals import writer
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 _T = TypeVar("_T")
 _AnyLink = HardLink | SoftLink | ExternalLink

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from .._errors import ClosedError, printable
 from .._native._engine import Handle
 from .._types.items import ItemType, item_of, own_dtype
@@ -11,15 +13,13 @@ from .lazy import lazy
 from .origin import LocalOrigin, Origin
 
 if TYPE_CHECKING:
-    import numpy as np
-
     _Base = Handle
 else:
     _Base = object  # each subclass brings its own kind of Handle
 
 
 class ObjectHandle(_Base):
-    # Only after unpickling, which leaves the file unopened until it is first used.
+    # Unpickling sets these three, and leaves the file unopened until it is first used.
     _origin: Origin
     _pickled_name: str
     _pickled_sources: tuple[LocalOrigin, ...] | None  # None unless it reads other files
@@ -60,12 +60,12 @@ class ObjectHandle(_Base):
 
     @lazy
     def _item(self) -> ItemType:
-        """Of a dataset or named type."""
+        """The item type of a dataset or named type."""
         self._require_open()
         return item_of(self._node)
 
     @property
     def _dtype(self) -> np.dtype[Any]:
-        """Of a dataset."""
+        """A dataset's dtype, as h5py gives it."""
         stored = self._node.stored_dtype
         return own_dtype(self._item) if stored is None else stored

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
 from .._native._engine import Attribute, Space, Type
 from .._read.regions import Region
 from .._types.items import item_type, own_dtype
+from .handle import ObjectHandle
 from .refusals import no_such_feature, writer
-
-if TYPE_CHECKING:
-    from .handle import ObjectHandle
 
 # In the order of libhdf5's H5T_class_t.
 _CLASSES = "integer float time string bitfield opaque compound reference enum vlen array complex"

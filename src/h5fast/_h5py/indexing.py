@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from .._boxes import as_slice
 from .._errors import BroadcastError, TargetError
 from .._native._engine import (
     Plan,
@@ -25,11 +27,7 @@ from .._types.conversion import check_conversion, convert_into
 from .._types.dtypes import Empty
 from .._types.items import ItemType, as_text, detached, elements_of, fields_dtype, with_fields
 from .._types.references import RegionReference
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from .handle import ObjectHandle
+from .handle import ObjectHandle
 
 
 def index(
@@ -178,11 +176,9 @@ def _view(dest: NDArray[Any], key: Any, where: str) -> NDArray[Any] | None:
     if key is None:
         return np.asarray(dest)
     selection = Selection(dest.shape, key, where)
-    slices = []
-    for axis in selection.axes:
-        if not isinstance(axis, range):
-            return None
-        slices.append(slice(axis.start, axis.stop if axis.stop >= 0 else None, axis.step))
+    slices: list[Any] = [as_slice(axis) for axis in selection.axes if isinstance(axis, range)]
+    if len(slices) < len(selection.axes):
+        return None
     if 0 in selection.shape:
         return np.empty(selection.shape, dest.dtype)
     return np.asarray(dest)[(*slices, ...)].reshape(selection.shape)  # drops axes of length 1

@@ -35,7 +35,7 @@ class Origin(ABC):
 
     @property
     def token(self) -> tuple[object, ...]:
-        """The same in every process, for as long as the file is unchanged."""
+        """A key that is the same in every process, for as long as the file is unchanged."""
         return self.path, *self.stamp
 
     @property
@@ -47,12 +47,8 @@ class Origin(ABC):
         if "handle" in vars(self):
             self.handle.close()
 
-    def _require_same(self, stamp: tuple[object, ...]) -> None:
-        if stamp != self.stamp:
-            self._refuse_change()
-
     def _refuse_change(self) -> None:
-        if self.options.get("detect_changes", True):
+        if self.options["detect_changes"]:
             raise FileChangedError(
                 f"{printable(self.path)}: the file was rewritten or replaced since this object was "
                 "pickled; open it again. If it is a copy, or is only touched or appended to, pass "

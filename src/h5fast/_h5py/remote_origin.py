@@ -48,7 +48,8 @@ class RemoteOrigin(Origin):
 
     def _open(self) -> FileHandle:
         transport = self._connect()
-        self._require_same((transport.size, transport.version))
+        if (transport.size, transport.version) != self.stamp:
+            self._refuse_change()
         transport.commit, transport.stamps_beside = self._commit, self._stamps_beside
         return open_handle(transport, **self.options | {"storage_options": None})
 

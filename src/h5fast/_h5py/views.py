@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from .._read.items import DatasetFields, reader_of
 from .._types.items import as_text, fields_dtype
 from .indexing import index
 
 if TYPE_CHECKING:
-    from numpy.typing import DTypeLike, NDArray
-
     from .dataset import Dataset
 
 

@@ -14,11 +14,11 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
+from .._boxes import blocks
 from .._errors import Error, FileChangedError, printable
 from .._native import _engine
 from .._open.opening import open_content, open_handle, transport_for
 from .._open.transport import CONCURRENCY
-from .blocks import blocks
 from .listing import format_size
 
 MOST_PROBLEMS = 100

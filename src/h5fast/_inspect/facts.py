@@ -9,8 +9,9 @@ import numpy as np
 
 from .._errors import Error, printable
 from .._types.dtypes import check_enum_dtype
+from .._types.names import as_str
 from .listing import TreeNode, count, format_size
-from .values import Formatter, as_text
+from .values import Formatter
 
 _MOST_LISTED = 20  # sources, raw files and names of an enum
 
@@ -20,11 +21,11 @@ def add_storage(dataset: Any, node: TreeNode) -> None:
     facts = node._facts
     facts["maxshape"] = dataset.maxshape
     if names := node.dtype is not None and check_enum_dtype(node.dtype):
-        facts["enum"] = {as_text(name): int(number) for name, number in names.items()}
+        facts["enum"] = {as_str(name): int(number) for name, number in names.items()}
     with contextlib.suppress(Error):  # reading the values will tell of any damage
         if facts["storage"] == "virtual":
             sources = dataset.virtual_sources()
-            facts["sources"] = [f"{s.file_name}:{as_text(s.dset_name)}" for s in sources]
+            facts["sources"] = [f"{s.file_name}:{as_str(s.dset_name)}" for s in sources]
         elif facts["storage"] == "external":
             facts["sources"] = [name for name, _, _ in dataset.external]
         else:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
+
+import numpy as np
 
 from .._errors import printable
-
-if TYPE_CHECKING:
-    import numpy as np
 
 Kind = Literal["group", "dataset", "datatype", "link"]
 

@@ -19,7 +19,7 @@ _DEPTHS = (100, 2, 1)
 
 
 def html_of(owner: Any) -> str | None:
-    """None, so that the notebook shows the plain ``repr``, if the object cannot be read."""
+    """An object as HTML. None if it cannot be read, so that the notebook shows its ``repr``."""
     try:
         owner._require_open()
         formatter = Formatter(owner, _MOST_WALKED)

@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._boxes import blocks
 from .._read.progress import Callback
-from .blocks import blocks
 
 _BLOCK_BYTES = 16 << 20
 _SLICE_ITEMS = 1 << 17  # NumPy goes over each several times, so it should stay in the core's cache
@@ -45,7 +45,7 @@ def has_numbers(dtype: np.dtype[Any] | None) -> bool:
 
 
 def summarise(dataset: Any, axes: Sequence[range], progress: Callback | None = None) -> Statistics:
-    """Of complex numbers, it is of their magnitudes."""
+    """The statistics of a selection. Complex numbers count by their magnitudes."""
     found = Statistics()
     if not all(axes):
         return found

@@ -5,16 +5,15 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import numpy as np
 
 from .._errors import Error
 from .._native import _engine
 from .._open.opening import find, opened
 from .._types.items import item_of, own_dtype
 from .listing import Style, TreeNode, details, drawing, title_of, totals
-
-if TYPE_CHECKING:
-    import numpy as np
 
 _DEEPEST = 2**31 - 1  # a C int
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._errors import Error, FileChangedError, describe_error, printable
 from .._types.dtypes import Empty
-from .._types.names import encode_name, escape_name
+from .._types.names import as_str
 from .._types.references import Reference, RegionReference
 from .listing import TreeNode
 
@@ -25,7 +25,7 @@ class Unreadable(str):
 
 
 def attributes_of(owner: Any) -> dict[str, Any]:
-    """One that cannot be read does not hide the others."""
+    """An object's attributes. One that cannot be read does not hide the others."""
     found = {}
     for name in owner.attrs:
         try:
@@ -34,12 +34,12 @@ def attributes_of(owner: Any) -> dict[str, Any]:
             raise
         except (Error, TypeError, ValueError) as error:  # the last two if NumPy has no such type
             value = Unreadable(describe_error(error))
-        found[escape_name(encode_name(name))] = value
+        found[as_str(name)] = value
     return found
 
 
 def add_attributes(group: Any, nodes: Iterable[TreeNode]) -> None:
-    """To nodes of the tree below ``group``."""
+    """Add their attributes to nodes of the tree below ``group``."""
     objects: dict[int, Any] = {}  # the last at each level
     for node in nodes:
         if node.kind == "link" or "folded" in node._facts:
@@ -55,7 +55,7 @@ def add_attributes(group: Any, nodes: Iterable[TreeNode]) -> None:
 
 
 class Formatter:
-    """For the values of one object's file. It takes a file to say where a reference leads."""
+    """Formats the values of one object's file, which it needs to say where a reference leads."""
 
     def __init__(self, owner: Any, most_searched: float = math.inf) -> None:
         self._owner, self._most_searched = owner, most_searched
@@ -73,7 +73,7 @@ class Formatter:
                 return value.tobytes().hex()
             return {name: self.data(value[name]) for name in value.dtype.names}
         if isinstance(value, bytes | str):
-            return as_text(value)
+            return as_str(value)
         if isinstance(value, Reference):
             kind = "region_of" if isinstance(value, RegionReference) else "reference"
             return {kind: self._path_of(value)}
@@ -108,7 +108,7 @@ class Formatter:
             fields = (f"{printable(n)}: {self._text(value[n], most)}" for n in value.dtype.names)
             return "{" + ", ".join(fields) + "}"
         if isinstance(value, bytes | str):
-            text = printable(shorten(as_text(value), most))
+            text = printable(shorten(as_str(value), most))
             return f"'{text}'" if '"' in text and "'" not in text else f'"{text}"'
         if isinstance(value, Reference):
             kind = "region of " if isinstance(value, RegionReference) else ""
@@ -135,22 +135,17 @@ class Formatter:
 
     @cached_property
     def _paths(self) -> dict[int, str]:
-        """From one walk. An object's own ``name`` would search the file each time."""
+        """Each object's path by address, from one walk. ``name`` would search the file for each."""
         root = self._owner.file
         paths = {root._node.address: "/"}
 
         def note(path: str | bytes, found: Any) -> bool | None:
-            paths[found._node.address] = "/" + escape_name(encode_name(path))
+            paths[found._node.address] = "/" + as_str(path)
             return len(paths) > self._most_searched or None
 
         with contextlib.suppress(Error):
             root.visititems(note)
         return paths
-
-
-def as_text(value: bytes | str) -> str:
-    """A byte that is not UTF-8 becomes a surrogate, which ``printable`` shows as that byte."""
-    return value.decode("utf-8", "surrogateescape") if isinstance(value, bytes) else str(value)
 
 
 def shorten(text: str, most: float) -> str:

@@ -36,7 +36,7 @@ def is_numeric(node: Node, has_stored: bool) -> bool:
 
 
 class Checkpoint:
-    """A key is a path below the group. With ``dotted``, dots join its parts, as in torch."""
+    """A model's datasets by their paths below a group, joined by dots if ``dotted``."""
 
     def __init__(self, shards: Shards, group: str, dotted: bool) -> None:
         self.threads = shards.threads

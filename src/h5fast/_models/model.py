@@ -21,7 +21,7 @@ from . import omissions as _omissions
 from .checkpoint import Checkpoint, is_numeric, opened_checkpoint
 from .report import gather_faults, name_faults
 
-#: From a target's name to the file's.
+#: A way to turn a target's name into the file's.
 Rename = Mapping[str, str] | Callable[[str], str] | None
 
 
@@ -71,8 +71,8 @@ def load(
 
 
 def result_dtypes(
-    nodes: dict[str, Node], wanted: np.dtype[Any] | None, stored: np.dtype[Any] | None
-) -> dict[str, Dtypes]:
+    nodes: dict[Any, Node], wanted: np.dtype[Any] | None, stored: np.dtype[Any] | None
+) -> dict[Any, Dtypes]:
     """What a whole model's ``dtype=`` and ``stored=`` make of each dataset."""
     dtypes = {}
     known: dict[np.dtype[Any] | None, Dtypes] = {}  # a model has many tensors, of few types
@@ -143,7 +143,7 @@ def match_names(
 
 
 def strict_faults(where: str, report: LoadReport, rename: Rename) -> list[Error]:
-    """They speak of the names that were sought in the file."""
+    """The faults of a strict load, which give each name as it was sought in the file."""
     missing = [_name_in_file(where, name, rename) for name in report.missing]
     candidates = report.unexpected or report.loaded
     remedy = ""

@@ -45,7 +45,7 @@ def why_left_out(node: Node) -> str | None:
 
 
 def may_match_below(link: str, pattern: str, separator: str) -> bool:
-    """Whether a pattern matches a link, or could match a path that goes through it."""
+    """True if the pattern matches the link, or could match a path that goes through it."""
     literal, *wildcard = re.split(r"[*?[]", pattern, maxsplit=1)
     return (
         fnmatchcase(link, pattern)
@@ -61,13 +61,13 @@ def warn_left_out(where: str, names_by_reason: Mapping[str, Sequence[str]]) -> N
 
 
 def warn_if_stored_is_unused(datasets: Collection[Node]) -> None:
-    """For a read into new arrays, where ``stored=`` applies only to opaque data."""
+    """Warn after a read into new arrays, where ``stored=`` applies only to opaque data."""
     if not any(node.type_class == "opaque" for node in datasets):
         warn_integers_kept([node for node in datasets if may_be_bits(node)])
 
 
 def warn_integers_kept(datasets: Sequence[Node]) -> None:
-    """For a read with ``stored=`` that takes these 2-byte integers as numbers."""
+    """Warn that a read with ``stored=`` takes these 2-byte integers as numbers."""
     if datasets:
         rest = [node.name for node in datasets[1:]]
         others = f", as are those of {some(rest, 4)}" if rest else ""

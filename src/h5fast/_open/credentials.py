@@ -19,7 +19,8 @@ _PUBLIC_OPTION = re.compile(
     r"account_(host|name)|addressing_style|cache_storage|endpoint(_url)?|fo|host|port|profile|"
     r"project|region_name|signature_version|target_protocol|.*(size|timeout|connections)"
 )
-# These only give access, so the URL names the same object without them. The short ones are Azure's.
+# Signing parameters only give access, so a URL names the same object without them. The short ones
+# are Azure's.
 _SIGNING_PARAMETER = re.compile(
     r"(?i)((x-amz|x-goog|response)-[\w-]+|api[_-]?key|awsaccesskeyid|googleaccessid|key-pair-id|"
     r"(\w+[_-])?(auth|expires|password|policy|secret|sig|signature|token)|"
@@ -32,9 +33,9 @@ _ROS3_KEYS = ("secret_id", "secret_key", "session_token")
 class BareURL(str):
     """A URL from a pickle that left out its credentials, or those in its options."""
 
-    #: Of the whole URL.
+    #: The fingerprint that the URL had with its credentials.
     fingerprint: str
-    #: False if what it lost may have said which object is meant.
+    #: False if what the URL lost may have said which object is meant.
     is_usable: bool
 
 

@@ -28,7 +28,7 @@ _VARIABLES = ["SSL_CERT_FILE", "SSL_CERT_DIR", *_PROXY_VARIABLES, *map(str.upper
 
 
 class Client:
-    """For one URL. Its headers and its password go only to its own scheme, host and port."""
+    """Requests for one URL. Headers and password go only to its own scheme, host and port."""
 
     def __init__(self, url: str, headers: Mapping[str, str]) -> None:
         parts = parse_url(url)

@@ -103,7 +103,7 @@ def make_settings(
 
 
 def storage_options_for(url: str, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that were given, and the arguments of h5py's ros3 driver in s3fs's words."""
+    """The storage options given, with the arguments of h5py's ros3 driver in s3fs's words."""
     given = dict(options.get("storage_options") or {})
     if options.get("driver") != "ros3":
         return given

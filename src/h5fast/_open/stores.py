@@ -74,7 +74,7 @@ class StoreTransport(Transport):
         self._file_systems = {} if fs is None else {os.getpid(): fs}
         self._files: dict[int, Any] = {}
         self._content: Piece | None = None
-        # The others may have just one connection, or one position in an archive.
+        # A synchronous file system may have one connection, or one position in an archive.
         self._is_async = getattr(type(fs), "async_impl", False)
         self.concurrency = self._most_requests if self._is_async else 1
         self.size, self.version = self._first_stamp()
@@ -160,7 +160,7 @@ class LocalTransport(StoreTransport):
         with self.lock():
             now = os.stat(self._path)
             last, self._last = self._last or now, now
-            # These move the change time as well.
+            # A new mode, link or owner moves the change time as well.
             is_explained = any(
                 getattr(now, field) != getattr(last, field)
                 for field in ("st_mode", "st_nlink", "st_uid", "st_gid")

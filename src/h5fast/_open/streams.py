@@ -21,7 +21,7 @@ def size_of(stream: Any) -> int:
 
 
 def read_range(stream: Any, start: int, end: int) -> bytearray:
-    """Fewer bytes only if the stream ends first. It is left where the read ended."""
+    """Read a range, or less if the stream ends first. The stream is left where the read ended."""
     stream.seek(start)
     block = bytearray(end - start)
     done = 0

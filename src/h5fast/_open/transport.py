@@ -30,29 +30,29 @@ Settings = dict[str, Any]
 class Transport:
     """One version of one object."""
 
-    #: Safe to show: it holds no password or signature.
+    #: The name is safe to show: it holds no password or signature.
     name: str
     size: int
     version: str | None = None
-    #: Its first bytes, if opening has fetched them anyway.
+    #: The object's first bytes, if opening has fetched them anyway.
     head = b""
     #: With 1, ranges are fetched on the calling thread.
     concurrency = 1
-    #: Whether replies carry no version, so that each batch of them must be followed by `verify`.
+    #: True if replies carry no version, so that each batch of them must be followed by `verify`.
     needs_verifying = False
     #: How much to fetch at a time for a reader that takes a little at a time.
     buffer_bytes = 4 << 20
-    #: On Hugging Face's hub, the commit that it came from.
+    #: On Hugging Face's hub, the commit that the object came from.
     commit: str | None = None
 
-    #: Only if it was opened by URL: how to open it again, and how to open a file below its prefix.
+    #: For an object opened by URL: how to open it again, and how to open a file below its prefix.
     url: str | None = None
     storage_options: dict[str, Any] | None = None
     open_beside: Callable[[str], Transport] | None = None
 
     def __init__(self, name: str, settings: Settings) -> None:
         self.name = name
-        #: Of the files that `open_beside` has given, by their paths.
+        #: The stamps of the files that `open_beside` has given, by their paths.
         self.stamps_beside: dict[str, Stamp] = {}
         self._detect_changes = settings["detect_changes"]
         self._most_requests = settings["max_requests"] or CONCURRENCY
@@ -70,7 +70,7 @@ class Transport:
         raise NotImplementedError
 
     def read(self, start: int, end: int) -> bytes:
-        """Fewer bytes where the object ends. The caller verifies them, if that is needed."""
+        """Read a range, cut short where the object ends. The caller verifies it, if need be."""
         end = min(end, self.size)
         known = self.head[start:end]
         start += len(known)
@@ -107,7 +107,7 @@ class Transport:
         )
 
     def lock(self, part: object = None) -> threading.RLock:
-        """One for each process, since a forked child may inherit a lock that is held."""
+        """A lock for each process, since a forked child may inherit one that is held."""
         return self._locks.setdefault((os.getpid(), part), threading.RLock())
 
     @staticmethod
@@ -157,15 +157,15 @@ class Batch:
         self._failures: list[BaseException] = []
 
     def advance(self, ranges: Iterable[Range]) -> None:
-        """Start these as well. Return when any range has arrived, or after a moment."""
+        """Start these ranges as well. Return when any range has arrived, or after a moment."""
         for wanted in ranges:
             self._transports.add(wanted.transport)
             self._add(wanted.transport, partial(_fetch, wanted))
         self._step()
 
     def verify(self) -> None:
-        """For when every range has arrived, or the read has failed in a way that a change could
-        explain."""
+        """Check the objects' versions, once every range has arrived or the read has failed in a
+        way that a change could explain."""
         with self._lock:
             self._unfinished -= len(self._parallel)
             self._parallel.clear()

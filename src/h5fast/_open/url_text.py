@@ -54,7 +54,7 @@ def without_secrets(url: str) -> str:
 
 
 def prose_without_secrets(text: str) -> str:
-    """The same for a library's message, which may quote URLs or parts of them."""
+    """A library's message without the secrets of the URLs, or parts of URLs, that it quotes."""
     return re.sub(_SECRET_IN_PROSE, "", text)
 
 

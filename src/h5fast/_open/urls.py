@@ -35,8 +35,8 @@ _PACKAGES = {
 #: fsspec's caches, and whether each keeps blocks rather than whole files.
 _CACHES = {"simplecache": False, "filecache": False, "blockcache": True, "cached": True}
 _ARCHIVES = ("zip", "tar", "libarchive")
-# fsspec empties its cache of these in a forked child. If that freed one, it would take its sockets
-# out of the event loop that it shares with the parent, whose next request would then hang.
+# fsspec empties its cache of file systems in a forked child. If that freed one, it would take its
+# sockets out of the event loop that it shares with the parent, whose next request would then hang.
 _kept_for_forks: dict[str, Any] = {}
 _LEFT_OUT = (
     "the pickle that named this file left out its credentials; give this process its own (in "
@@ -107,7 +107,7 @@ def at_one_commit(sources: Iterable[Any], options: dict[str, Any]) -> list[Any]:
 
 
 def transport_of_fsspec_file(stream: Any, settings: Settings) -> Transport | None:
-    """Reach its bytes through its file system, so that it may be closed. None for other objects."""
+    """Reach an fsspec file through its file system, so it may be closed. None for other objects."""
     spec = sys.modules.get("fsspec.spec")
     if not (
         spec

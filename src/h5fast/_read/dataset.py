@@ -24,11 +24,11 @@ from .transfer import Transfer
 class Explanation(NamedTuple):
     """How a dataset is read."""
 
-    #: Whether h5fast's own threads move its bytes, rather than libhdf5.
+    #: True if h5fast's own threads move the dataset's bytes, rather than libhdf5.
     fast: bool
-    #: Whether ``view()`` works.
+    #: True if ``view()`` works.
     viewable: bool
-    #: Why it is not fast, or else why it is not viewable.
+    #: Why the dataset is not fast, or else why it is not viewable.
     reason: str
 
 

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._errors import FormatError, UnsupportedError
-from .._native._engine import Selection, check_limit
+from .._native._engine import Node, Selection, Space, check_limit
+from .._types.items import ItemType
 from .items import read_selection
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from .._native._engine import Node, Space
-    from .._types.items import ItemType
 
 
 class Region:
@@ -40,7 +36,7 @@ class Region:
 
     @property
     def shape(self) -> tuple[int, ...] | None:
-        """None if a scalar or null dataspace has nothing selected."""
+        """The selection's shape. None if a scalar or null dataspace has nothing selected."""
         if self.axes is not None:
             return tuple(len(axis) for axis in self.axes)
         return None if self.points is None else (len(self.points),)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._boxes import Box
 from .._errors import ShapeError
 from .._native._engine import Node
 from .._types.casting import kind_of
@@ -36,7 +37,7 @@ class Scaling(NamedTuple):
         scale, bias = (f[part] if isinstance(f, np.ndarray) else f for f in (self.scale, self.bias))
         return Scaling(scale, bias, 0 if is_by_item else self.axis)
 
-    def of_box(self, box: tuple[range, ...]) -> Scaling:
+    def of_box(self, box: Box) -> Scaling:
         """The share of a run along each axis of the result."""
         if not self.axis:
             return self
@@ -45,7 +46,7 @@ class Scaling(NamedTuple):
         return Scaling(scale, bias, self.axis)
 
     def reshaped(self, old: Shape, new: Shape) -> Scaling | None:
-        """For the result in another shape. None unless one of its axes is the vectors' axis."""
+        """The scaling of the result in a new shape, or None if that lacks the vectors' axis."""
         if not self.axis:
             return self
         wanted = old[self.axis], math.prod(old[self.axis :])
@@ -53,7 +54,7 @@ class Scaling(NamedTuple):
         return next((self._replace(axis=axis) for axis in axes), None)
 
     def apply(self, values: NDArray[Any], target: np.dtype[Any]) -> NDArray[Any]:
-        """As the kernels do it: in the target's type, but in no less than float32."""
+        """Scale as the kernels do: in the target's type, but in no less than float32."""
         working = target.newbyteorder("=") if target.itemsize > 4 else np.dtype("float32")
         shape = (-1,) + (1,) * (-self.axis - 1) if self.axis else ()
         with np.errstate(over="ignore", invalid="ignore"):

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from .._boxes import slices
 from .._devices.dtensors import is_dtensor, local_boxes, local_tensor
-from .._devices.tensor_target import Block, TensorTarget, slices
+from .._devices.tensor_target import Block, TensorTarget
 from .._devices.tensors import (
     UnwritableError,
     check_writable,
@@ -55,13 +56,13 @@ def as_target(out: Any, where: str | Node) -> Target:
 
 
 def written(out: Any) -> None:
-    """Tell autograd, which would otherwise use the new values to differentiate the old."""
+    """Tell autograd of the write, or it would use the new values to differentiate the old."""
     if is_tensor(out) and not out.is_inference():
         sys.modules["torch"].autograd.graph.increment_version(out)
 
 
 def memory_of(target: Target) -> Hashable:
-    """Equal for tied targets. Empty arrays may share an address without being tied."""
+    """A key that tied targets share. Empty arrays may share an address without being tied."""
     if isinstance(target, TensorTarget):
         return target.identity
     if not target.size:
@@ -118,7 +119,7 @@ def _share(out: Any) -> NDArray[Any]:
 
 
 def _is_immutable(producer: Any) -> bool:
-    """DLPack before 1.0 cannot say so, but the NumPy view of a JAX or Arrow array does.
+    """DLPack before 1.0 has no read-only flag, but the NumPy view of a JAX or Arrow array does.
 
     TensorFlow gives NumPy a copy, so it is known by name.
     """

@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._devices import slabs as _slabs
+from .._boxes import Box, cut, slices
 from .._devices import staging as _staging
-from .._devices.dtensors import Box
-from .._devices.tensor_target import Block, TensorTarget, slices
+from .._devices.tensor_target import Block, TensorTarget
 from .._errors import DTypeError
 from .._native import _engine
 from .._native._engine import Node, Selection, number_kind
@@ -66,7 +65,7 @@ class Transfer:
         self._saturate = casting == "unsafe"
         self._plan = _engine.Plan()
         self._for_numpy: list[tuple[_Source, NDArray[Any]]] = []
-        self._for_devices: list[_staging.Slab] = []
+        self._for_devices: list[_staging.Portion] = []
         self._assignments: list[tuple[Target, Any]] = []
         #: The bytes of this call's results, which count against max_bytes.
         self.allocated = 0
@@ -127,7 +126,7 @@ class Transfer:
             for start in range(0, len(box[0]), step):
                 rows = slice(start, start + step)
                 source = partial(add_rows, (box[0][rows], *box[1:]))
-                self._for_devices.append(_staging.Slab(memory[rows], target.dtype, source))
+                self._for_devices.append(_staging.Portion(memory[rows], target.dtype, source))
 
     def assign(self, target: Target, values: Any) -> None:
         """Do ``target[...] = values`` once everything has been read."""
@@ -155,28 +154,29 @@ class Transfer:
             self.assign(target, values)
             return
         most_items = _staging.SLOT_BYTES // target.dtype.itemsize
+        chunks = node.chunks if node.filters and not selection.flat else None
         for box, memory in aligned.blocks:
             if isinstance(memory, np.ndarray):
                 self.add(node, selection.part(box), memory, stored, scaling.of_box(box))
                 continue
-            for slab in _slabs.cut(node, selection, box, most_items):
-                tensor = memory if slab == box else aligned[slices(slab)].blocks[0].memory
-                part = _Source(node, selection.part(slab), stored, scaling.of_box(slab))
-                self._for_devices.append(_staging.Slab(tensor, target.dtype, part.add_to))
+            for inner in cut(box, selection.axes, chunks, most_items):
+                tensor = memory if inner == box else aligned[slices(inner)].blocks[0].memory
+                part = _Source(node, selection.part(inner), stored, scaling.of_box(inner))
+                self._for_devices.append(_staging.Portion(tensor, target.dtype, part.add_to))
 
     def _run_with_devices(self, threads: int, progress: Callback | None) -> None:
         done = self._plan.nbytes
-        total = done + sum(slab.nbytes for slab in self._for_devices)
+        total = done + sum(portion.nbytes for portion in self._for_devices)
 
         def report(now: int, _: int = 0) -> None:
             if progress is not None:
                 progress(now, total)
 
-        def fill(slot: list[tuple[_staging.Slab, NDArray[Any]]]) -> None:
+        def fill(slot: list[tuple[_staging.Portion, NDArray[Any]]]) -> None:
             nonlocal done
             inner = Transfer("unsafe" if self._saturate else "same_kind")
-            for slab, array in slot:
-                slab.source(inner, array)
+            for portion, array in slot:
+                portion.source(inner, array)
             inner.run(threads)
             done += sum(array.nbytes for _, array in slot)
             report(done)

@@ -74,7 +74,7 @@ class _NewTensors:
     ) -> None:
         self._checkpoint, self._device, self._copy, self._stored = checkpoint, device, copy, stored
         self._mappings = PrivateMappings(copy)
-        #: By the memory of the meta tensor.
+        #: Each replacement, by the memory of its meta tensor.
         self.tensors: dict[Any, Any] = {}
         #: The names whose tensors lie on a mapping of the file, and so need no reading.
         self.mapped: set[str] = set()

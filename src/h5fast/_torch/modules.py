@@ -17,7 +17,7 @@ class ModuleState:
     def __init__(self, model: Any) -> None:
         self._model = model
         self.values: dict[str, Any] = dict(model.state_dict(keep_vars=True))
-        #: Those that are not persistent are added to the values: nothing else would fill them.
+        #: Meta buffers. Those that are not persistent join the values, or nothing would fill them.
         self.meta_buffers: set[str] = set()
         listed = {id(value): name for name, value in self.values.items()}
         self._attributes: list[tuple[Any, str, Any]] = []
@@ -33,7 +33,7 @@ class ModuleState:
         everything = [*self.values.values(), *(tensor for _, _, tensor in self._attributes)]
         distinct = {id(value): value for value in everything}
         self._memory_by_id = {key: _memory_of(value) for key, value in distinct.items()}
-        #: Of each value that is a dense tensor.
+        #: The memory of each value that is a dense tensor.
         self.memory: dict[str, Memory] = {
             name: memory
             for name, value in self.values.items()
@@ -77,7 +77,7 @@ class ModuleState:
 
 
 def is_plain(tensor: Any) -> bool:
-    """Whether any C-ordered tensor of its shape and type could take its place."""
+    """True if any C-ordered tensor of the same shape and type could take this tensor's place."""
     has_own_dispatch = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
     return not has_own_dispatch and tensor.is_contiguous()
 

@@ -40,7 +40,7 @@ def is_bfloat16(dtype: np.dtype[Any]) -> bool:
 
 
 def is_long_double(dtype: np.dtype[Any]) -> bool:
-    """Real or complex. The engine has no kernels for it."""
+    """True for long doubles, real or complex. The engine has no kernels for them."""
     return dtype.char in "gG"
 
 
@@ -94,7 +94,7 @@ def stored_for(
 
 
 def may_be_bits(node: Node) -> bool:
-    """Whether it holds 2-byte integers, as which programs without bfloat16 save that."""
+    """True for a dataset of 2-byte integers, which is how some programs save bfloat16."""
     return (
         node.item_size == 2
         and node.type_class in ("integer", "bitfield")
@@ -150,7 +150,7 @@ def _find_obstacle(
 
 
 def _can_cast(source: np.dtype[Any], target: np.dtype[Any], casting: Any) -> bool:
-    """For two different types. bfloat16 holds the integers float16 does, and fits float32."""
+    """Compare two different types. bfloat16 holds the integers float16 does, and fits float32."""
     if casting in ("no", "equiv"):
         return False
     if is_bfloat16(target):

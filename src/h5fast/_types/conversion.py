@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._errors import ConversionError
 from .casting import is_bfloat16
 from .dtypes import check_ref_dtype, check_string_dtype, check_vlen_dtype
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 
 def check_conversion(source: np.dtype[Any], target: np.dtype[Any], where: str) -> None:

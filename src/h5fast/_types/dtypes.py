@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .references import Reference, RegionReference
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 
 class Empty:
@@ -119,7 +117,7 @@ def check_ref_dtype(dt: np.dtype[Any]) -> type[Reference] | None:
 
 
 def check_opaque_dtype(dt: np.dtype[Any]) -> bool:
-    """Whether these are NumPy values that the file holds as plain bytes."""
+    """True for the dtype of NumPy values that the file holds as plain bytes."""
     return bool(_tag(dt, "h5py_opaque"))
 
 

@@ -35,7 +35,7 @@ class _NoMap(Exception):
 def item_map(
     stored: Type, target: np.dtype[Any], saturate: bool, owns_gaps: bool, scales: bool = False
 ) -> ItemMap | None:
-    """None if the engine cannot make that conversion. The caller has checked that it is allowed.
+    """The map of a conversion that the caller has allowed, or None if the engine cannot make it.
 
     Unless ``owns_gaps``, the bytes between fields are not written: in a view of some fields, they
     hold the others. With ``scales``, the map is of one number, which a plan may then scale.
@@ -84,7 +84,7 @@ def _as_map(stored: Type, size: int, steps: list[Step]) -> ItemMap:
 
 
 def _covers(steps: list[Step], size: int) -> bool:
-    """Whether they write every byte of an item."""
+    """True if the steps write every byte of an item."""
     end = 0
     for step in sorted(steps, key=lambda step: step.offset):
         if step.offset > end:
@@ -99,7 +99,7 @@ def _covers(steps: list[Step], size: int) -> bool:
 def _steps(
     stored: Type, target: np.dtype[Any], start: int, offset: int, saturate: bool, scales: bool
 ) -> list[Step]:
-    """For a value at ``start`` in the stored item, which goes to ``offset``."""
+    """The steps for a value at ``start`` in the stored item, which goes to ``offset``."""
     if stored.type_class == "array":
         return _array_steps(stored, target, start, offset, saturate)
     if stored.type_class == "compound" and target.names is not None and target.fields is not None:

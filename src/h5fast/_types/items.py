@@ -8,9 +8,10 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._errors import DTypeError
 from .._native._engine import Node, ReferenceMaker, SequenceMaker, StringMaker, Type
@@ -18,10 +19,7 @@ from . import dtypes
 from .names import decode_name, escape_name
 from .references import Reference, RegionReference
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    Decode = Callable[[NDArray[Any]], NDArray[Any]]
+Decode = Callable[[NDArray[Any]], NDArray[Any]]
 
 _LARGEST_ITEM = 2**31 - 1  # NumPy's
 _POINTER = np.dtype(np.uintp)
@@ -53,7 +51,7 @@ def item_type(stored: Type, where: Callable[[], str]) -> ItemType:
 
 
 def item_of(node: Node) -> ItemType:
-    """Of a dataset or named type."""
+    """The item type of a dataset or named type."""
     return item_type(node.type, lambda: node.where)
 
 

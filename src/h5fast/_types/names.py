@@ -13,8 +13,13 @@ def decode_name(name: bytes) -> str | bytes:
 
 
 def escape_name(name: bytes) -> str:
-    """The engine's form, which is always text."""
+    """A name in the engine's form, which is always text."""
     return name.decode("utf-8", "surrogateescape")
+
+
+def as_str(value: bytes | str) -> str:
+    """A byte that is not UTF-8 becomes a surrogate, which ``printable`` shows as that byte."""
+    return escape_name(value) if isinstance(value, bytes) else str(value)
 
 
 def unescape_name(name: str) -> str | bytes:

@@ -72,7 +72,7 @@ def read_list_file(list_file: StrPath, options: dict[str, Any]) -> list[str]:
 
 
 def _read_remote_list(url: str, options: dict[str, Any]) -> list[str]:
-    """Its words are names below its own prefix."""
+    """The words of a remote list are names below the list's own prefix."""
     (url,) = at_one_commit([url], options)
     try:
         data = read_url(url, storage_options_for(url, options), _MOST_REMOTE_LIST_BYTES)

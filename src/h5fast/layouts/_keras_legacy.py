@@ -9,7 +9,7 @@ import numpy as np
 
 from .._errors import FormatError
 from .._native._engine import FileHandle, Node, wrap
-from .._types.names import escape_name
+from .._types.names import as_str
 from ._keras_variables import Layers
 from ._objects import find_optional, require
 
@@ -95,4 +95,4 @@ def _names(file: FileHandle, group: Node, attribute: str) -> list[str] | None:
     for name in names:
         if not isinstance(name, str | bytes):
             raise FormatError(f"{group.where}: expected names in '{attribute}', found {name!r}")
-    return [n if isinstance(n, str) else escape_name(n) for n in names]
+    return list(map(as_str, names))

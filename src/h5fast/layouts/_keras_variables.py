@@ -15,6 +15,7 @@ from .._open.opening import opened
 from .._open.options import label_of, make_settings
 from .._open.shards import locate_shard, read_index
 from .._open.urls import at_one_commit
+from .._types.names import as_str
 from ._objects import index_of, walk
 
 _SHARD_NAME = re.compile(r"(.*_)([0-9]{5})(\.weights\.h5)")
@@ -82,10 +83,8 @@ class Variables:
     def _own_name(self, key: str) -> str | None:
         for file, group in self.groups.get(key, ()):
             name = wrap(file, group).attrs.get("name")
-            if isinstance(name, bytes):
-                return name.decode("utf-8", "surrogateescape")
-            if isinstance(name, str):
-                return name
+            if isinstance(name, str | bytes):
+                return as_str(name)
         return None
 
     def unordered(self, key: str) -> list[str]:
@@ -94,7 +93,7 @@ class Variables:
         return sorted(named, key=_natural) if len(named) > 1 else []
 
     def _is_optimizer(self, key: str) -> bool:
-        """For one that the model holds in an attribute or a list, as a GAN does.
+        """Recognise an optimizer that the model holds in an attribute or a list, as a GAN does.
 
         The file does not give its class. Its first variable counts steps, but so may a layer's,
         so its attribute, its list, its class (as a list's item) or its own name must agree.
@@ -109,7 +108,7 @@ class Variables:
         return any(_OPTIMIZER_NAME.search(name.lower()) for name in names)
 
     def total_size(self) -> float:
-        """In bytes, as Keras counts them for an index of shards: a bool is one bit."""
+        """The variables' bytes, as Keras counts them for an index: a bool is one bit."""
         return sum(
             math.prod(node.shape or ()) * (1 / 8 if node.type_class == "bool" else node.item_size)
             for own in self.datasets.values()

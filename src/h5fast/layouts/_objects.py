@@ -54,6 +54,14 @@ def numbered_links(file: FileHandle, group: Node, what: str, layout: str) -> lis
         ) from None
 
 
+def numbered_datasets(file: FileHandle, group: Node, what: str, layout: str) -> list[Node]:
+    """The objects of `numbered_links`, which must all be datasets."""
+    datasets = [follow(file, group, link)[1] for link in numbered_links(file, group, what, layout)]
+    for dataset in datasets:
+        check_kind(dataset, "dataset", layout)
+    return datasets
+
+
 def find_optional(file: FileHandle, group: Node, name: str) -> tuple[FileHandle, Node] | None:
     try:
         return file.find(group, name, suggest=False)

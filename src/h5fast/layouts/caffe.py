@@ -26,15 +26,15 @@ from .._read.shapes import shape_of, transposition_advice
 from .._read.targets import Target, as_target, written
 from .._read.transfer import read_into, read_whole
 from .._types.casting import as_dtype, check_cast, source_dtype
+from .._types.names import escape_name
 from ._arguments import LayoutCasting, check_layout_casting, target_lists
 from ._caffe_batches import Batches
 from ._objects import (
     check_kind,
     class_fault,
     find_optional,
-    follow,
     index_of,
-    numbered_links,
+    numbered_datasets,
     require,
     walk,
 )
@@ -217,7 +217,9 @@ def read_solver_state(source: Any, **options: Any) -> SolverState:
             if shape_of(counter) not in ((1,), ()):
                 raise ShapeError(f"{counter.where}: found shape {counter.shape}, expected (1,)")
         iteration, step = (int(a.item()) for a in _read_parameters(counters, "int64", threads))
-        history = _read_parameters(_find_history(file, root), None, threads)
+        group = require(file, root, "history", "group", _SOLVER_STATE)
+        datasets = numbered_datasets(*group, "datasets", _SOLVER_STATE)
+        history = _read_parameters(datasets, None, threads)
         return SolverState(iteration, step, _read_learned_net(file, root), history)
 
 
@@ -312,15 +314,6 @@ def _shape_fault(dataset: Node, target: tuple[int, ...], lenient: bool) -> Shape
     )
 
 
-def _find_history(file: FileHandle, root: Node) -> list[Node]:
-    file, group = require(file, root, "history", "group", _SOLVER_STATE)
-    links = numbered_links(file, group, "datasets", _SOLVER_STATE)
-    history = [follow(file, group, link)[1] for link in links]
-    for dataset in history:
-        check_kind(dataset, "dataset", _SOLVER_STATE)
-    return history
-
-
 def _read_learned_net(file: FileHandle, root: Node) -> str | None:
     if (found := find_optional(file, root, "learned_net")) is None:
         return None
@@ -332,4 +325,4 @@ def _read_learned_net(file: FileHandle, root: Node) -> str | None:
             f"shape {dataset.shape}"
         )
     path: bytes = read_node(dataset).item()
-    return path.partition(b"\0")[0].decode("utf-8", "surrogateescape")
+    return escape_name(path.partition(b"\0")[0])

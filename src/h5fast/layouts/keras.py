@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .._errors import (
@@ -22,8 +21,7 @@ from .._errors import (
     some,
     warn_caller,
 )
-from .._models.model import fill_targets
-from .._models.omissions import warn_if_stored_is_unused
+from .._models.model import fill_targets, result_dtypes
 from .._models.report import name_faults
 from .._native._engine import Node
 from .._open.opening import opened
@@ -37,7 +35,6 @@ from .._types.casting import (
     Casting,
     as_dtype,
     as_stored,
-    check_cast,
     kind_of,
     source_dtype,
     stored_for,
@@ -67,9 +64,10 @@ def read_weights(
         _warn_of_unordered(model)
         datasets = [dataset for weights in model.layers.values() for dataset in weights.values()]
         numeric = [dataset for dataset in datasets if _holds_numbers(dataset)]
-        dtypes = [_result_dtype(dataset, wanted, restated) for dataset in numeric]
-        if restated is not None:
-            warn_if_stored_is_unused(numeric)
+        for dataset in numeric:
+            _check_readable(dataset, restated)
+        found = result_dtypes(dict(enumerate(numeric)), wanted, restated)
+        dtypes = [each.result for each in found.values()]
         numbers = iter(read_whole(numeric, dtypes, model.threads, restated))
 
         def value_of(dataset: Node) -> Any:
@@ -191,19 +189,15 @@ def _weights_in_directory(folder: str, options: dict[str, Any]) -> str:
     )
 
 
-def _result_dtype(dataset: Node, wanted: np.dtype[Any] | None, stored: Any) -> np.dtype[Any]:
+def _check_readable(dataset: Node, stored: Any) -> None:
     shape_of(dataset)
-    own = source_dtype(dataset, stored_for(dataset, stored))
-    kind = kind_of(own)
-    if kind is None:
+    if dataset.type_class != "opaque":
+        return
+    if kind_of(source_dtype(dataset, stored_for(dataset, stored))) is None:
         raise DTypeError(
             f"{dataset.where}: it holds opaque 2-byte items, which is how Keras writes bfloat16; "
             'if that is what they are, pass stored="bfloat16"'
         )
-    if kind != "f" or wanted is None:
-        return own
-    check_cast(dataset, own, wanted, "same_kind")
-    return wanted
 
 
 def _holds_numbers(dataset: Node) -> bool:

@@ -18,7 +18,7 @@ from .._read.shapes import shape_of, transposition_advice
 from .._read.targets import Target, as_target, written
 from .._read.transfer import read_into, read_whole
 from .._types.casting import source_dtype
-from ._objects import check_kind, follow, numbered_links, require
+from ._objects import check_kind, follow, numbered_datasets, numbered_links, require
 
 __all__ = ["Records"]
 
@@ -36,7 +36,7 @@ class Records:
     `close()`, the end of a `with` block, or until this object is dropped.
     """
 
-    #: Whether the group has the attribute `rawData`: inputs are then bytes, of no type or shape.
+    #: True if the group has the attribute `rawData`: inputs are then bytes, of no type or shape.
     raw: bool
 
     def __init__(self, source: Any, group: str = "value", **options: Any) -> None:
@@ -65,7 +65,7 @@ class Records:
 
     def num_inputs(self, record: int) -> int:
         """How many inputs a record has."""
-        return len(self._record(record)[2])
+        return len(numbered_links(*self._record(record), "inputs", _LAYOUT))
 
     def read(self, record: int, input: int, out: Any = None) -> Any:
         """Read one input of one record, into `out` if it is given.
@@ -73,7 +73,8 @@ class Records:
         `out` must have the stored type and shape. In raw data it needs only to be as many bytes
         long, and receives the bytes in C order.
         """
-        file, group, links = self._record(record)
+        file, group = self._record(record)
+        links = numbered_links(file, group, "inputs", _LAYOUT)
         _, dataset = follow(file, group, _pick(links, input, group, "input"))
         check_kind(dataset, "dataset", _LAYOUT)
         if out is None:
@@ -108,18 +109,14 @@ class Records:
         arrays = iter(self._read_all([node for inputs in block for node in inputs]))
         return [[next(arrays) for _ in inputs] for inputs in block]
 
-    def _record(self, record: int) -> tuple[FileHandle, Node, list[Link]]:
+    def _record(self, record: int) -> tuple[FileHandle, Node]:
         link = _pick(self._links, record, self._group, "record")
         file, group = follow(self._file, self._group, link)
         check_kind(group, "group", _LAYOUT)
-        return file, group, numbered_links(file, group, "inputs", _LAYOUT)
+        return file, group
 
     def _inputs(self, record: int) -> list[Node]:
-        file, group, links = self._record(record)
-        datasets = [follow(file, group, link)[1] for link in links]
-        for dataset in datasets:
-            check_kind(dataset, "dataset", _LAYOUT)
-        return datasets
+        return numbered_datasets(*self._record(record), "inputs", _LAYOUT)
 
     def _read_raw(self, dataset: Node, target: Target) -> None:
         dtype = _dtype_of(dataset)
