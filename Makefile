@@ -21,7 +21,7 @@ with_libraries := CMAKE_PREFIX_PATH="$$(cat $(prefix_file)):$$CMAKE_PREFIX_PATH"
 # The folders are listed too, so that removing a file counts as a change.
 sources := pyproject.toml CMakeLists.txt $(shell find cmake csrc src -name __pycache__ -prune -o -print)
 c_files = $(shell find csrc src tests bench examples -name '*.[ch]' -o -name '*.cpp')
-cython_files = $(shell find src tests examples -name '*.pyx' -o -name '*.px[di]')
+cython_files = $(shell find src tests examples -name '*.pyx' -o -name '*.pxd')
 extensions = $(patsubst src/h5fast/_native/%.pyx,h5fast._native.%,$(wildcard src/h5fast/_native/*.pyx))
 # $(call build_h5fast,COMMAND) runs pip's COMMAND on the libraries that are already provided.
 build_h5fast = H5FAST_SYSTEM_LIBRARIES=1 $(with_libraries) $(pip) $(1) --no-build-isolation \

@@ -20,6 +20,7 @@ foreach(pyx ${modules})
   add_custom_command(
     OUTPUT ${generated}
     COMMAND Python::Interpreter -m cython -3 --depfile --module-name h5fast._native.${name}
+            -X boundscheck=False,wraparound=False,cdivision=True,auto_pickle=False
             -I ${PROJECT_SOURCE_DIR}/src ${pyx} -o ${generated}
     DEPENDS ${pyx}
     DEPFILE ${generated}.dep

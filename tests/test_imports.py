@@ -83,9 +83,33 @@ def test_imports_run_one_way(package):
     check_imports(package)
 
 
+def cython_modules():
+    """Each one's .pyx, .pxd and stub as one text. grimp does not read them."""
+    paths = list((SOURCE / "_native").glob("*.p[xy][dix]"))
+    return {
+        path.stem: "".join(each.read_text() for each in paths if each.stem == path.stem)
+        for path in paths
+    }
+
+
+def test_the_cython_is_modules_that_import_one_way():
+    modules = cython_modules()
+    assert not [name for name, code in modules.items() if re.search(r"^include ", code, re.M)]
+    imports = {name: re.findall(r"^\s*from \.(\w+)", code, re.M) for name, code in modules.items()}
+    assert "_files" in imports["_handles"]
+    graphlib.TopologicalSorter(imports).prepare()
+
+
+def test_the_cython_sees_the_core_only_through_the_bridge():
+    code = "".join(cython_modules().values())
+    code += "".join(path.read_text() for path in (SOURCE / "_native").glob("*.h"))
+    headers = set(re.findall(r'(?:extern from|#include) ["<](.+?)[">]', code))
+    of_core = {name for name in headers if (SOURCE.parents[1] / "csrc" / name).exists()}
+    assert of_core == {"bridge/bridge.h"}
+
+
 def test_the_cython_imports_only_the_errors():
-    """grimp does not read Cython."""
-    code = "\n".join(path.read_text() for path in (SOURCE / "_native").rglob("*.p[xy][dix]"))
+    code = "".join(cython_modules().values())
     above = re.findall(r"^\s*from (?:\.\.|h5fast\.)(?: import )?(\w+)", code, re.MULTILINE)
     assert set(above) - {"_native"} == {"_errors"}
 

@@ -29,6 +29,7 @@ ALLOWED = {
     "catalog": "base os codec source model format libhdf5",
     "engine": "base os convert codec source model catalog",
     "api": "include base os convert codec source model catalog engine",
+    "bridge": "os convert codec source model format libhdf5 catalog engine",
 }
 
 # Headers from outside. Those of the C library that make no system calls are open to all folders.

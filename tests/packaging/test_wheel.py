@@ -50,7 +50,7 @@ def test_holds_types_headers_and_no_sources(wheel):
     stubs = [path.relative_to(package).with_suffix(".pyi") for path in package.rglob("*.pyx")]
     for name in ("py.typed", "__init__.pxd", "include/h5fast.h", "lib/libh5fast.so.1", *stubs):
         assert f"h5fast/{name}" in names
-    assert not [name for name in names if name.endswith((".pyx", ".pxi", ".c", ".a", ".pyc"))]
+    assert not [name for name in names if name.endswith((".pyx", ".c", ".a", ".pyc"))]
 
 
 def test_holds_a_licence_for_each_library(installed):

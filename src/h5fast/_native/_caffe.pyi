@@ -3,7 +3,7 @@ from typing import Any, final
 import numpy as np
 from numpy.typing import NDArray
 
-from ._engine import Node
+from ._nodes import Node
 
 @final
 class Gather:

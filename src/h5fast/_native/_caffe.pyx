@@ -1,4 +1,3 @@
-# cython: boundscheck=False, wraparound=False, cdivision=True, auto_pickle=False
 """The compiled part of ``layouts.caffe``: filling batches, and the order of their rows.
 
 Workers idle from one batch to the next, so a usual batch runs no Python.
@@ -9,21 +8,15 @@ cimport numpy as cnp
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 from libc.stdlib cimport free
 
-cimport h5fast._native._core as core
-from ._core cimport h5fast_error, h5fast_object
-from ._engine cimport Node, check, number_type_of, request_for, run_requests, zeroed
+from ._core cimport *
+from ._arrays cimport number_type_of
+from ._calls cimport check
+from ._nodes cimport Node
+from ._plan cimport request_for, run_requests, zeroed
 
 import numpy as np
 
 cnp.import_array()
-
-cdef extern from "catalog/dataset.h" nogil:
-    h5fast_object *h5fast_dataset_in_memory(
-        const h5fast_object *like, const void *bytes, int64_t rows)
-
-cdef extern from "catalog/file.h" nogil:
-    core.h5fast_status check_unchanged "h5fast_file_verify" (
-        core.h5fast_file *file, const char *name, h5fast_error *error)
 
 cdef struct Column:
     h5fast_object *dataset  # a reference: to the file's, or to one over rows that were read ahead
@@ -65,7 +58,7 @@ cdef class Gather:
         cdef size_t i
         with nogil:
             for i in range(self.count):
-                core.h5fast_object_release(self.columns[i].dataset)
+                h5fast_object_release(self.columns[i].dataset)
         free(self.columns)
 
     cdef int describe(self, Column *column, Node node, rows, cnp.ndarray ahead) except -1:
@@ -80,7 +73,7 @@ cdef class Gather:
         else:
             raise ValueError(f"{node.where}: its rows must be a range or contiguous int64")
         if ahead is None:
-            core.h5fast_object_retain(dataset)
+            h5fast_object_retain(dataset)
             column.dataset = dataset
             return 0
         if not (cnp.PyArray_ISCARRAY_RO(ahead) and has_rows_of(ahead, dataset)
@@ -95,21 +88,21 @@ cdef class Gather:
         cdef h5fast_error error
         if self.watched != NULL:
             with nogil:
-                status = check_unchanged(self.watched.file, self.watched.name, &error)
+                status = h5fast_file_verify(self.watched.file, self.watched.name, &error)
             check(status, &error)
-        cdef core.h5fast_request *requests = <core.h5fast_request *>zeroed(
-            1, len(outs) * sizeof(core.h5fast_request) + self.axis_count * sizeof(core.h5fast_axis))
+        cdef h5fast_request *requests = <h5fast_request *>zeroed(
+            1, len(outs) * sizeof(h5fast_request) + self.axis_count * sizeof(h5fast_axis))
         try:
             self.fill_requests(requests, start - self.start, count, outs, place)
             return run_requests(requests, len(outs), 0, 0, None)
         finally:
             free(requests)
 
-    cdef int fill_requests(self, core.h5fast_request *requests, int64_t start, int64_t count,
+    cdef int fill_requests(self, h5fast_request *requests, int64_t start, int64_t count,
                            list outs, int64_t place) except -1:
         """Their axes go after them, in the same block."""
-        cdef core.h5fast_axis *axes = <core.h5fast_axis *>(requests + len(outs))
-        cdef core.h5fast_request *request
+        cdef h5fast_axis *axes = <h5fast_axis *>(requests + len(outs))
+        cdef h5fast_request *request
         cdef const Column *column
         cdef cnp.ndarray out
         cdef Py_ssize_t i
@@ -117,7 +110,7 @@ cdef class Gather:
         for i in range(len(outs)):
             column, request, out = &self.columns[i], &requests[i], outs[i]
             for axis in range(out.ndim):
-                axes[axis] = core.h5fast_axis(0, 1, out.shape[axis], NULL, out.strides[axis])
+                axes[axis] = h5fast_axis(0, 1, out.shape[axis], NULL, out.strides[axis])
             axes.count = count
             if column.indices:
                 axes.indices = column.indices + start

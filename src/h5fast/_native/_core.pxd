@@ -1,4 +1,4 @@
-# The C core's internal headers; they document what is declared here.
+# The C core as csrc/bridge/bridge.h shows it. The headers behind that document these declarations.
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
 from h5fast cimport (
@@ -6,12 +6,14 @@ from h5fast cimport (
     H5FAST_E_CHANGED, H5FAST_E_CLOSED, H5FAST_E_DTYPE, H5FAST_E_EXTERNAL, H5FAST_E_FORMAT,
     H5FAST_E_IO, H5FAST_E_LIMIT, H5FAST_E_MEMORY, H5FAST_E_NOT_FOUND, H5FAST_E_RANGE,
     H5FAST_E_SHAPE, H5FAST_E_UNSUPPORTED, H5FAST_GROUP, H5FAST_MAX_NDIM, H5FAST_OFF, H5FAST_OK,
-    H5FAST_OTHER, H5FAST_U8, h5fast_dtype, h5fast_error, h5fast_external, h5fast_kind,
-    h5fast_open_options, h5fast_status,
+    H5FAST_OTHER, H5FAST_U8, h5fast_default_open_options, h5fast_dtype, h5fast_error,
+    h5fast_external, h5fast_kind, h5fast_open_options, h5fast_set_cache_bytes, h5fast_status,
 )
 
 
-cdef extern from "os/machine.h" nogil:
+cdef extern from "bridge/bridge.h" nogil:
+    ctypedef bint c_bool "bool"
+
     int64_t h5fast_size_add(int64_t a, int64_t b)
     int64_t h5fast_size_multiply(int64_t a, int64_t b)
     int64_t h5fast_size_of_shape(int rank, const int64_t *shape, int64_t item_size)
@@ -20,23 +22,19 @@ cdef extern from "os/machine.h" nogil:
     int64_t h5fast_default_max_bytes()
     void h5fast_ask_for_huge_pages(void *start, size_t bytes)
 
-
-cdef extern from "convert/axis_scaling.h" nogil:
     ctypedef struct h5fast_axis_scaling:
         pass
 
     void h5fast_axis_scaling_init(
-        h5fast_axis_scaling *scaling, const double *scale, const double *bias,
-        const void *destination, int rank, const int64_t *shape, const int64_t *strides, int axis)
+        h5fast_axis_scaling *, const double *scale, const double *bias, const void *destination,
+        int rank, const int64_t *shape, const int64_t *strides, int axis)
 
-
-cdef extern from "convert/item_map.h" nogil:
     ctypedef struct h5fast_item_map
 
     ctypedef struct h5fast_conversion:
         h5fast_dtype source "from"
         h5fast_dtype target "to"
-        bint from_swapped, to_swapped, saturate, has_scale, has_bias, streaming
+        bint from_swapped, to_swapped, saturate, has_scale, has_bias
         double scale, bias
         const h5fast_axis_scaling *axis_scaling
         const h5fast_item_map *items
@@ -59,11 +57,9 @@ cdef extern from "convert/item_map.h" nogil:
         int step_count
         h5fast_item_step *steps
 
-    bint h5fast_item_map_complete(h5fast_item_map *items)
+    bint h5fast_item_map_complete(h5fast_item_map *)
     const char *h5fast_instruction_set()
 
-
-cdef extern from "codec/codec.h" nogil:
     ctypedef struct h5fast_filter:
         uint32_t id
         int value_count
@@ -76,11 +72,8 @@ cdef extern from "codec/codec.h" nogil:
 
     const char *h5fast_filter_name(uint32_t id)
     const char *h5fast_codec_versions()
-
-
-cdef extern from "source/transport.h" nogil:
     h5fast_status h5fast_fail(
-        h5fast_error *error, h5fast_status status, const char *file, const char *name,
+        h5fast_error *, h5fast_status status, const char *file, const char *name,
         const char *format, ...)
 
     ctypedef struct h5fast_remote:
@@ -106,11 +99,9 @@ cdef extern from "source/transport.h" nogil:
             const h5fast_remote *, const char *, h5fast_remote **, h5fast_error *) noexcept nogil
         void (*close)(void *) noexcept nogil
 
-    h5fast_remote *h5fast_remote_create(const h5fast_remote *model, const void *head, int64_t size)
-    void h5fast_remote_release(h5fast_remote *remote)
+    h5fast_remote *h5fast_remote_create(const h5fast_remote *, const void *head, int64_t size)
+    void h5fast_remote_release(h5fast_remote *)
 
-
-cdef extern from "source/source.h" nogil:
     ctypedef struct h5fast_stamp:
         uint64_t device, inode
         int64_t size, modified_ns, status_changed_ns
@@ -119,9 +110,9 @@ cdef extern from "source/source.h" nogil:
         h5fast_stamp stamp
 
     h5fast_watch *h5fast_watch_import(const void *bytes)
-    h5fast_watch *h5fast_watch_retain(h5fast_watch *watch)
-    void h5fast_watch_release(h5fast_watch *watch)
-    bint h5fast_watch_is_at(h5fast_watch *watch, const char *path, bint ignores_changes)
+    h5fast_watch *h5fast_watch_retain(h5fast_watch *)
+    void h5fast_watch_release(h5fast_watch *)
+    bint h5fast_watch_is_at(h5fast_watch *, const char *path, bint ignores_changes)
 
     ctypedef struct h5fast_source:
         uint64_t serial
@@ -130,44 +121,29 @@ cdef extern from "source/source.h" nogil:
         h5fast_stamp stamp
         h5fast_watch *watch
         h5fast_remote *remote
-        bint in_archive
         void *crc
 
-    int h5fast_source_descriptor(const h5fast_source *source)
-    int64_t h5fast_source_base(const h5fast_source *source)
-    size_t h5fast_source_position(const h5fast_source *source, int64_t offset)
-    bint h5fast_source_is_remote(const h5fast_source *source)
+    int h5fast_source_descriptor(const h5fast_source *)
+    int64_t h5fast_source_base(const h5fast_source *)
+    size_t h5fast_source_position(const h5fast_source *, int64_t offset)
+    bint h5fast_source_is_remote(const h5fast_source *)
     h5fast_status h5fast_source_read(
-        const h5fast_source *source, int64_t offset, size_t size, void *out, const char *name,
-        h5fast_error *error)
+        const h5fast_source *, int64_t offset, size_t size, void *out, const char *name,
+        h5fast_error *)
     h5fast_status h5fast_source_reopen(
-        const h5fast_source *source, int *descriptor, const char *name, h5fast_error *error)
-    bint h5fast_source_enter(h5fast_source *source)
-    bint h5fast_source_leave(h5fast_source *source)
+        const h5fast_source *, int *descriptor, const char *name, h5fast_error *)
+    bint h5fast_source_enter(h5fast_source *)
+    bint h5fast_source_leave(h5fast_source *)
     h5fast_status h5fast_source_load(
-        h5fast_source *source, int (*poll)(void *, int64_t, int64_t) noexcept nogil, void *context,
-        h5fast_error *error)
-    h5fast_status h5fast_source_compare(
-        const h5fast_source *source, const char *name, h5fast_error *error)
-    h5fast_status h5fast_source_verify(
-        const h5fast_source *source, const char *name, h5fast_error *error)
-
-
-cdef extern from "source/crc.h" nogil:
-    uint32_t h5fast_crc_expected(const h5fast_source *source)
-
-
-cdef extern from "source/hints.h" nogil:
-    bint h5fast_source_is_cold(const h5fast_source *source, int64_t offset)
-
-
-cdef extern from "libhdf5/libhdf5.h" nogil:
+        h5fast_source *, int (*poll)(void *, int64_t, int64_t) except -1 nogil, void *context,
+        h5fast_error *)
+    h5fast_status h5fast_source_compare(const h5fast_source *, const char *name, h5fast_error *)
+    uint32_t h5fast_crc_expected(const h5fast_source *)
+    bint h5fast_source_is_cold(const h5fast_source *, int64_t offset)
     void h5fast_hdf5_version(unsigned *version)
     void h5fast_hdf5_add_plugin_folder(const char *folder)
     void h5fast_hdf5_skip_exit_handler()
 
-
-cdef extern from "catalog/file.h" nogil:
     ctypedef struct h5fast_file:
         bint closed
         h5fast_source *source
@@ -176,34 +152,31 @@ cdef extern from "catalog/file.h" nogil:
         char *path
         int64_t superblock
 
-    h5fast_status h5fast_file_open_path(
-        const char *path, const h5fast_open_options *options, h5fast_file **file,
-        h5fast_error *error)
+    # Public, but declared again, since h5fast.pxd's h5fast_file has no fields.
+    h5fast_status h5fast_open(
+        const char *path, const h5fast_open_options *, h5fast_file **, h5fast_error *)
+    h5fast_file *h5fast_retain(h5fast_file *)
+    void h5fast_close(h5fast_file *)
+    # Private.
     h5fast_status h5fast_file_open_descriptor(
-        int descriptor, int64_t base, int64_t size, const char *name,
-        const h5fast_open_options *options, h5fast_file **file, h5fast_error *error)
+        int descriptor, int64_t base, int64_t size, const char *name, const h5fast_open_options *,
+        h5fast_file **, h5fast_error *)
     h5fast_status h5fast_file_open_memory(
-        const void *bytes, int64_t size, const char *name, const h5fast_open_options *options,
-        h5fast_file **file, h5fast_error *error)
+        const void *bytes, int64_t size, const char *name, const h5fast_open_options *,
+        h5fast_file **, h5fast_error *)
     h5fast_status h5fast_file_open_remote(
-        h5fast_remote *remote, const h5fast_open_options *options, h5fast_file **file,
-        h5fast_error *error)
-    bint h5fast_file_close(h5fast_file *file)
-    h5fast_status h5fast_file_fail_closed(
-        const h5fast_file *file, const char *name, h5fast_error *error)
-    void h5fast_file_give_way(h5fast_file *file)
-    h5fast_status h5fast_file_verify(h5fast_file *file, const char *name, h5fast_error *error)
-    void h5fast_file_retain(h5fast_file *file)
-    void h5fast_file_release(h5fast_file *file)
+        h5fast_remote *, const h5fast_open_options *, h5fast_file **, h5fast_error *)
+    bint h5fast_file_close(h5fast_file *)
+    h5fast_status h5fast_file_fail_closed(const h5fast_file *, const char *name, h5fast_error *)
+    void h5fast_file_give_way(h5fast_file *)
+    h5fast_status h5fast_file_verify(h5fast_file *, const char *name, h5fast_error *)
 
-
-cdef extern from "model/selection.h" nogil:
     ctypedef struct h5fast_arena:
         char *next
         int64_t left, used, limit
 
-    void *h5fast_arena_take(h5fast_arena *arena, int64_t count, size_t item_size)
-    void h5fast_arena_free(h5fast_arena *arena)
+    void *h5fast_arena_take(h5fast_arena *, int64_t count, size_t item_size)
+    void h5fast_arena_free(h5fast_arena *)
 
     enum:
         H5FAST_ORDER_BIG
@@ -250,8 +223,7 @@ cdef extern from "model/selection.h" nogil:
         uint32_t exponent_bias
 
     bint h5fast_type_select(
-        const h5fast_type *record, const int *numbers, int count, h5fast_arena *arena,
-        h5fast_type *selected)
+        const h5fast_type *, const int *numbers, int count, h5fast_arena *, h5fast_type *)
 
     ctypedef struct h5fast_selection:
         int kind, rank
@@ -274,8 +246,6 @@ cdef extern from "model/selection.h" nogil:
         const int64_t *buffer_shape
         h5fast_arena *arena
 
-
-cdef extern from "catalog/object.h" nogil:
     ctypedef struct h5fast_raw_file:
         const char *name
         int64_t offset
@@ -283,10 +253,12 @@ cdef extern from "catalog/object.h" nogil:
 
     ctypedef enum h5fast_storage:
         H5FAST_STORAGE_CONTIGUOUS
-        H5FAST_STORAGE_CHUNKED
-        H5FAST_STORAGE_VIRTUAL
 
-    struct h5fast_virtual
+    ctypedef struct h5fast_virtual_source:
+        h5fast_virtual_source *next
+
+    struct h5fast_virtual:
+        h5fast_virtual_source *sources
 
     ctypedef struct h5fast_object:
         h5fast_file *file
@@ -325,24 +297,21 @@ cdef extern from "catalog/object.h" nogil:
         h5fast_link *links
 
     h5fast_status h5fast_object_find_comparing(
-        h5fast_file *file, h5fast_object *group, const char *path, int most_names,
-        h5fast_object **found, h5fast_error *error)
+        h5fast_file *, h5fast_object *, const char *path, int most_names, h5fast_object **,
+        h5fast_error *)
     h5fast_status h5fast_object_at(
-        h5fast_file *file, uint64_t address, const char *name, h5fast_object **found,
-        h5fast_error *error)
-    void h5fast_object_retain(h5fast_object *node)
-    void h5fast_object_release(h5fast_object *node)
-    bint h5fast_object_release_may_wait(const h5fast_object *node)
-    h5fast_status h5fast_group_count(h5fast_object *group, int64_t *count, h5fast_error *error)
+        h5fast_file *, uint64_t address, const char *name, h5fast_object **, h5fast_error *)
+    void h5fast_object_retain(h5fast_object *)
+    void h5fast_object_release(h5fast_object *)
+    bint h5fast_object_release_may_wait(const h5fast_object *)
+    h5fast_status h5fast_group_count(h5fast_object *, int64_t *count, h5fast_error *)
     h5fast_status h5fast_link_find(
-        h5fast_object *group, const char *path, h5fast_arena *arena, h5fast_link *link,
-        h5fast_error *error)
+        h5fast_object *, const char *path, h5fast_arena *, h5fast_link *, h5fast_error *)
     h5fast_status h5fast_group_list(
-        h5fast_object *group, bint as_created, h5fast_listing *listing, h5fast_error *error)
-    void h5fast_listing_free(h5fast_listing *listing)
+        h5fast_object *, bint as_created, h5fast_listing *, h5fast_error *)
+    void h5fast_listing_free(h5fast_listing *)
     h5fast_status h5fast_group_follow(
-        h5fast_object *group, const h5fast_link *link, bint leave_file, h5fast_object **found,
-        h5fast_error *error)
+        h5fast_object *, const h5fast_link *, bint leave_file, h5fast_object **, h5fast_error *)
 
     ctypedef struct h5fast_attribute:
         h5fast_type type
@@ -350,55 +319,42 @@ cdef extern from "catalog/object.h" nogil:
         int64_t *shape
 
     h5fast_status h5fast_attributes_list(
-        h5fast_object *owner, bint as_created, h5fast_listing *names, h5fast_error *error)
-    h5fast_status h5fast_attributes_count(h5fast_object *owner, int64_t *count, h5fast_error *error)
+        h5fast_object *, bint as_created, h5fast_listing *, h5fast_error *)
+    h5fast_status h5fast_attributes_count(h5fast_object *, int64_t *count, h5fast_error *)
     h5fast_status h5fast_attribute_find(
-        h5fast_object *owner, const char *name, h5fast_arena *arena, h5fast_attribute *attribute,
-        h5fast_error *error)
+        h5fast_object *, const char *name, h5fast_arena *, h5fast_attribute *, h5fast_error *)
     h5fast_status h5fast_attribute_read(
-        h5fast_object *owner, const h5fast_attribute *attribute, h5fast_arena *arena, void **items,
-        h5fast_error *error)
+        h5fast_object *, const h5fast_attribute *, h5fast_arena *, void **items, h5fast_error *)
 
+    ctypedef h5fast_status (*h5fast_part_reader)(
+        h5fast_object *, const h5fast_part *, void *, h5fast_error *) noexcept nogil
 
-cdef extern from "catalog/dataset.h" nogil:
     ctypedef struct h5fast_transfer:
         int64_t dataset, memory_type, memory_space, file_space, options
         bint is_whole
 
     h5fast_status h5fast_dataset_begin_transfer(
-        h5fast_object *dataset, const h5fast_part *part, void *out, h5fast_transfer *transfer,
-        h5fast_error *error)
+        h5fast_object *, const h5fast_part *, void *out, h5fast_transfer *, h5fast_error *)
     h5fast_status h5fast_dataset_read_fetched(
-        h5fast_status (*read)(
-            h5fast_object *, const h5fast_part *, void *, h5fast_error *) noexcept nogil,
-        h5fast_object *dataset, const h5fast_part *part, void *out, h5fast_error *error)
-    h5fast_status h5fast_transfer_end(h5fast_transfer *transfer, int result, h5fast_error *error)
-    h5fast_status h5fast_dataset_measure(h5fast_object *dataset, int64_t *size, h5fast_error *error)
+        h5fast_part_reader, h5fast_object *, const h5fast_part *, void *out, h5fast_error *)
+    h5fast_status h5fast_transfer_end(h5fast_transfer *, int result, h5fast_error *)
+    h5fast_object *h5fast_dataset_in_memory(const h5fast_object *, const void *bytes, int64_t rows)
+    h5fast_status h5fast_dataset_measure(h5fast_object *, int64_t *size, h5fast_error *)
     h5fast_status h5fast_dataset_decode(
-        const h5fast_object *dataset, const h5fast_type *type, const void *stored, size_t count,
-        h5fast_arena *arena, void *out, h5fast_error *error)
+        const h5fast_object *, const h5fast_type *, const void *stored, size_t count,
+        h5fast_arena *, void *out, h5fast_error *)
     h5fast_status h5fast_dataset_read_fill(
-        h5fast_object *dataset, h5fast_arena *arena, void *out, h5fast_error *error)
+        h5fast_object *, h5fast_arena *, void *out, h5fast_error *)
     h5fast_status h5fast_dataset_list_mappings(
-        h5fast_object *dataset, h5fast_arena *arena, h5fast_mapping **mappings, size_t *count,
-        h5fast_error *error)
+        h5fast_object *, h5fast_arena *, h5fast_mapping **, size_t *count, h5fast_error *)
     h5fast_status h5fast_region_read(
-        h5fast_object *owner, const uint8_t *reference, h5fast_arena *arena, uint64_t *address,
-        h5fast_selection *region, h5fast_error *error)
-    h5fast_status h5fast_dataset_check_sound(const h5fast_object *dataset, h5fast_error *error)
-
-
-cdef extern from "format/values.h" nogil:
+        h5fast_object *, const uint8_t *reference, h5fast_arena *, uint64_t *address,
+        h5fast_selection *, h5fast_error *)
+    h5fast_status h5fast_dataset_check_sound(const h5fast_object *, h5fast_error *)
     int64_t h5fast_values_measure(
-        const h5fast_object *dataset, const h5fast_type *type, const void *stored, size_t count)
+        const h5fast_object *, const h5fast_type *, const void *stored, size_t count)
+    h5fast_status h5fast_check_limit(const h5fast_object *, int64_t needed, h5fast_error *)
 
-
-cdef extern from "engine/job.h" nogil:
-    h5fast_status h5fast_check_limit(
-        const h5fast_object *dataset, int64_t needed, h5fast_error *error)
-
-
-cdef extern from "catalog/walk.h" nogil:
     ctypedef struct h5fast_walk
 
     ctypedef struct h5fast_walk_options:
@@ -415,16 +371,13 @@ cdef extern from "catalog/walk.h" nogil:
         int64_t link_count
         const char *listed_under
 
-    h5fast_walk *h5fast_walk_create(h5fast_object *group, const h5fast_walk_options *options)
-    void h5fast_walk_destroy(h5fast_walk *walk)
+    h5fast_walk *h5fast_walk_create(h5fast_object *, const h5fast_walk_options *)
+    void h5fast_walk_destroy(h5fast_walk *)
     enum: H5FAST_MOST_WALK_ENTRIES
-    bint h5fast_walk_peek(const h5fast_walk *walk, const h5fast_object **parent, const char **name)
+    bint h5fast_walk_peek(const h5fast_walk *, const h5fast_object **, const char **name)
     h5fast_status h5fast_walk_next(
-        h5fast_walk *walk, size_t most, const h5fast_walk_entry **entries, size_t *count,
-        h5fast_error *error)
+        h5fast_walk *, size_t most, const h5fast_walk_entry **, size_t *count, h5fast_error *)
 
-
-cdef extern from "engine/engine.h" nogil:
     ctypedef struct h5fast_axis:
         int64_t start, step, count
         const int64_t *indices
@@ -440,36 +393,14 @@ cdef extern from "engine/engine.h" nogil:
     ctypedef struct h5fast_run_options:
         int threads
         int64_t allocated
-        int (*poll)(void *context, int64_t done, int64_t total) noexcept nogil
+        int (*poll)(void *context, int64_t done, int64_t total) except -1 nogil
         void *context
-        h5fast_status (*read_part)(
-            h5fast_object *, const h5fast_part *, void *, h5fast_error *) noexcept nogil
+        h5fast_part_reader read_part
 
     h5fast_status h5fast_read_items(
-        h5fast_object *, const h5fast_part *, void *out,
-        h5fast_status (*read)(
-            h5fast_object *, const h5fast_part *, void *, h5fast_error *) noexcept nogil,
-        h5fast_error *)
-
+        h5fast_object *, const h5fast_part *, void *out, h5fast_part_reader, h5fast_error *)
     h5fast_status h5fast_run(
-        const h5fast_request *requests, size_t count, const h5fast_run_options *options,
-        h5fast_error *error)
-
-
-cdef extern from "codec/cache.h" nogil:
-    void h5fast_cache_set_budget(int64_t bytes)
-
-
-cdef extern from "<stdbool.h>":
-    ctypedef bint c_bool "bool"
-
-cdef extern from "catalog/virtual.h" nogil:
-    ctypedef struct h5fast_virtual_source:
-        h5fast_virtual_source *next
-
-    struct h5fast_virtual:
-        h5fast_virtual_source *sources
+        const h5fast_request *, size_t count, const h5fast_run_options *, h5fast_error *)
 
     h5fast_status h5fast_virtual_source_open(
-        h5fast_object *dataset, h5fast_virtual_source *source, h5fast_object **found,
-        c_bool *exists, h5fast_error *error)
+        h5fast_object *, h5fast_virtual_source *, h5fast_object **, c_bool *exists, h5fast_error *)

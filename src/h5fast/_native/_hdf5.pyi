@@ -1,1 +1,1 @@
-"""The libhdf5 path. It has nothing for Python: ``_engine`` calls it through ``_hdf5.pxd``."""
+"""The libhdf5 path. It has nothing for Python: other modules call it through ``_hdf5.pxd``."""

@@ -1,4 +1,3 @@
-# cython: boundscheck=False, wraparound=False, cdivision=True, auto_pickle=False
 """The compiled part of ``compat.patch``: which of h5py's reads it takes.
 
 This runs before each of them, and in Python it would cost a small one a third more.

@@ -2,9 +2,7 @@
 #ifndef H5FAST_NATIVE_ALIGNED_H
 #define H5FAST_NATIVE_ALIGNED_H
 
-#include <unistd.h>
-
-#include "os/machine.h"
+#include "bridge/bridge.h"
 
 /* NumPy frees and resizes an array through the handler that the array names. With ours, an
  * aligned array owns its data as any other does, and costs no second object. */

@@ -52,7 +52,7 @@ def _open(name: Any, settings: dict[str, Any], options: dict[str, Any]) -> FileH
     if is_url(name):
         name = transport_for(name, settings, options)
     if isinstance(name, Transport):
-        return FileHandle.open_remote(name, settings)
+        return open_content(name.name, name, settings)
     if isinstance(name, (str, os.PathLike)):
         return FileHandle.open_path(os.fsdecode(name), settings)
     try:
@@ -122,7 +122,9 @@ def _offer_plugins() -> None:
 def open_content(name: str, content: Content, settings: dict[str, Any]) -> FileHandle:
     _offer_plugins()
     if isinstance(content, Transport):
-        return FileHandle.open_remote(content, settings)
+        from .._native._remote import open_remote
+
+        return open_remote(content, settings)
     if isinstance(content, tuple):
         return FileHandle.open_descriptor(*content, name, settings)
     return FileHandle.open_image(content, name, settings)

@@ -116,7 +116,7 @@ class Transport:
 
 
 class Range(Protocol):
-    """Bytes that the core wants. `_native/remote.pxi` implements it."""
+    """Bytes that the core wants. `_native/_remote.pyx` implements it."""
 
     @property
     def transport(self) -> Transport: ...

@@ -1,12 +1,21 @@
-# From an index, as in ds[index], to the engine's axes.
+"""From an index, as in ds[index], to the engine's axes."""
 
-cdef struct Picks:
-    int axis_count
-    bint flat
-    int ndim  # of the result
-    core.h5fast_axis axes[core.H5FAST_MAX_NDIM]
-    int spans[core.H5FAST_MAX_NDIM]  # how many of the result's axes each one gives
-    cnp.npy_intp shape[MOST_DIMENSIONS + core.H5FAST_MAX_NDIM]
+cimport cython
+from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_CheckExact
+from cpython.number cimport PyIndex_Check
+from cpython.slice cimport PySlice_GetIndicesEx
+from libc.string cimport memcpy
+
+from ._arrays cimport unpack_shape
+from ._nodes cimport Node, shape_of
+
+import operator
+
+import numpy as np
+
+from .. import _errors
+
+cnp.import_array()
 
 
 @cython.final
@@ -43,9 +52,8 @@ cdef class MultiBlockSlice:
 
 cdef inline void pick_range(Picks *picks, int64_t start, int64_t step, int64_t count,
                             int span) noexcept:
-    cdef core.h5fast_axis *axis = &picks.axes[picks.axis_count]
+    cdef h5fast_axis *axis = &picks.axes[picks.axis_count]
     axis.start, axis.step, axis.count, axis.indices = start, step, count, NULL
-    picks.spans[picks.axis_count] = span
     picks.shape[picks.ndim] = count
     picks.axis_count += 1
     picks.ndim += span
@@ -65,7 +73,7 @@ cdef out_of_range(index, int axis, int64_t length):
 
 
 cdef cnp.ndarray pick_positions(Picks *picks, cnp.ndarray positions):
-    """They are ours, contiguous int64 and in range; the caller keeps them alive."""
+    """`positions` must be our own contiguous int64, in range, and kept alive by the caller."""
     cdef int first = picks.ndim
     pick_range(picks, 0, 1, cnp.PyArray_SIZE(positions), positions.ndim)
     memcpy(&picks.shape[first], cnp.PyArray_DIMS(positions), positions.ndim * sizeof(cnp.npy_intp))
@@ -191,13 +199,6 @@ cdef list pick_items(Picks *picks, int rank, const int64_t *shape, tuple items):
     return arrays
 
 
-cdef void lay_out_densely(core.h5fast_axis *axes, int count, int64_t stride) noexcept:
-    while count:
-        count -= 1
-        axes[count].stride = stride
-        stride *= axes[count].count
-
-
 cpdef tuple split_fields(key):
     parts = key if isinstance(key, tuple) else (key,)
     names = [part for part in parts if isinstance(part, str)]
@@ -209,19 +210,13 @@ cpdef tuple split_fields(key):
 
 @cython.final
 cdef class Selection:
-    cdef Picks picks
-    cdef list arrays
-    cdef int rank
-    cdef readonly tuple shape
-    cdef public object fields
-
     def __init__(self, shape, key, where=""):
         cdef cnp.npy_intp lengths[MOST_DIMENSIONS]
         self.rank = unpack_shape(shape, lengths)
-        if self.rank > core.H5FAST_MAX_NDIM:
+        if self.rank > H5FAST_MAX_NDIM:
             raise ValueError(f"a dataset cannot have {self.rank} axes")
         if isinstance(where, Node) and (
-                (<Node>where).pointer.type.type_class == core.H5FAST_CLASS_COMPOUND):
+                (<Node>where).pointer.type.type_class == H5FAST_CLASS_COMPOUND):
             key, self.fields = split_fields(key)
         try:
             self.arrays = pick(&self.picks, self.rank, <int64_t *>lengths, key)
@@ -242,7 +237,7 @@ cdef class Selection:
     @staticmethod
     def of_axes(int rank, axes, bint flat=False):
         cdef Selection made = Selection.__new__(Selection)
-        if rank > core.H5FAST_MAX_NDIM or len(axes) != (1 if flat else rank):
+        if rank > H5FAST_MAX_NDIM or len(axes) != (1 if flat else rank):
             raise ValueError(f"{len(axes)} axes cannot select from {rank}")
         made.rank, made.picks.flat, made.arrays = rank, flat, []
         for axis in axes:

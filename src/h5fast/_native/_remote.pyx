@@ -1,4 +1,17 @@
-# The core's transport for Python: each operation calls the objects in _open/transport.py.
+"""The core's transport for Python: each operation calls the objects in _open/transport.py."""
+
+cimport cython
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.object cimport PyObject
+from cpython.ref cimport Py_INCREF, Py_XDECREF
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memset
+
+from ._core cimport *
+from ._calls cimport check, stop_with, text_of
+from ._files cimport FileHandle, open_options
+
+import os
 
 cdef extern from "Python.h":
     bint Py_IsInitialized() nogil
@@ -14,7 +27,7 @@ cdef class OpenBatch:
 @cython.final
 @cython.internal
 cdef class Range:
-    cdef core.h5fast_range_request *request
+    cdef h5fast_range_request *request
     cdef OpenBatch owner
     cdef int64_t written
     cdef readonly object transport
@@ -37,7 +50,7 @@ cdef class Range:
             PyBuffer_Release(&view)
 
 
-cdef Range range_of(core.h5fast_range_request *request, OpenBatch owner):
+cdef Range range_of(h5fast_range_request *request, OpenBatch owner):
     cdef Range wanted = Range.__new__(Range)
     wanted.request, wanted.owner = request, owner
     wanted.transport = <object>request.remote.context
@@ -47,10 +60,10 @@ cdef Range range_of(core.h5fast_range_request *request, OpenBatch owner):
 
 # Once the interpreter has gone, asking for the GIL crashes, and no thread of its own can write.
 cdef h5fast_status fail_exiting(h5fast_error *error) noexcept nogil:
-    return core.h5fast_fail(error, core.H5FAST_E_CANCELLED, NULL, NULL, "Python is exiting")
+    return h5fast_fail(error, H5FAST_E_CANCELLED, NULL, NULL, "Python is exiting")
 
 
-cdef h5fast_status advance_batch(void **state, core.h5fast_range_request *requests, size_t count,
+cdef h5fast_status advance_batch(void **state, h5fast_range_request *requests, size_t count,
                                  h5fast_error *error) noexcept nogil:
     if not Py_IsInitialized():
         return fail_exiting(error)
@@ -58,7 +71,7 @@ cdef h5fast_status advance_batch(void **state, core.h5fast_range_request *reques
         return advance_in_python(state, requests, count, error)
 
 
-cdef h5fast_status advance_in_python(void **state, core.h5fast_range_request *requests,
+cdef h5fast_status advance_in_python(void **state, h5fast_range_request *requests,
                                      size_t count, h5fast_error *error) noexcept:
     cdef OpenBatch owner
     cdef size_t i
@@ -70,9 +83,9 @@ cdef h5fast_status advance_in_python(void **state, core.h5fast_range_request *re
             state[0] = <void *>owner
         owner = <OpenBatch>state[0]
         owner.batch.advance([range_of(&requests[i], owner) for i in range(count)])
-        return core.H5FAST_OK
+        return H5FAST_OK
     except BaseException as exception:
-        return note_failure(exception, error)
+        return stop_with(exception, error)
 
 
 cdef h5fast_status verify_batch(void *state, h5fast_error *error) noexcept nogil:
@@ -81,12 +94,12 @@ cdef h5fast_status verify_batch(void *state, h5fast_error *error) noexcept nogil
     with gil:
         try:
             (<OpenBatch>state).batch.verify()
-            return core.H5FAST_OK
+            return H5FAST_OK
         except BaseException as exception:
-            return note_failure(exception, error)
+            return stop_with(exception, error)
 
 
-# It runs no Python, in which a second Ctrl-C could be raised.
+# Ending a batch runs no Python, in which a second Ctrl-C could be raised.
 cdef void end_batch(void *state) noexcept nogil:
     if Py_IsInitialized():
         with gil:
@@ -94,18 +107,18 @@ cdef void end_batch(void *state) noexcept nogil:
             Py_XDECREF(<PyObject *>state)
 
 
-cdef h5fast_status open_beside(const core.h5fast_remote *root, const char *path,
-                               core.h5fast_remote **found, h5fast_error *error) noexcept nogil:
+cdef h5fast_status open_beside(const h5fast_remote *root, const char *path,
+                               h5fast_remote **found, h5fast_error *error) noexcept nogil:
     if not Py_IsInitialized():
         return fail_exiting(error)
     with gil:
         try:
             found[0] = remote_of((<object>root.context).open_beside(text_of(path)))
-            return core.H5FAST_OK
+            return H5FAST_OK
         except FileNotFoundError:
-            return core.H5FAST_E_NOT_FOUND
+            return H5FAST_E_NOT_FOUND
         except BaseException as exception:
-            return note_failure(exception, error)
+            return stop_with(exception, error)
 
 
 cdef void close_transport(void *context) noexcept nogil:
@@ -114,24 +127,32 @@ cdef void close_transport(void *context) noexcept nogil:
             Py_XDECREF(<PyObject *>context)
 
 
-cdef core.h5fast_transport python_transport
-python_transport.advance = advance_batch
-python_transport.verify = verify_batch
-python_transport.end = end_batch
-python_transport.open_beside = open_beside
-python_transport.close = close_transport
+cdef h5fast_transport python_transport = h5fast_transport(
+    advance_batch, verify_batch, end_batch, open_beside, close_transport)
 
 
-cdef core.h5fast_remote *remote_of(transport) except NULL:
+cdef h5fast_remote *remote_of(transport) except NULL:
     cdef bytes name = os.fsencode(transport.name), head = transport.head
-    cdef core.h5fast_remote model
+    cdef h5fast_remote model
     memset(&model, 0, sizeof(model))
     model.transport, model.context, model.name = &python_transport, <void *>transport, name
     model.size, model.concurrency = transport.size, transport.concurrency
     model.has_prefix = transport.url is not None
     transport.head = b""  # the core caches it
-    cdef core.h5fast_remote *remote = core.h5fast_remote_create(&model, <char *>head, len(head))
+    cdef h5fast_remote *remote = h5fast_remote_create(&model, <char *>head, len(head))
     if remote == NULL:
         raise MemoryError
     Py_INCREF(transport)
     return remote
+
+
+def open_remote(transport, dict settings not None):
+    cdef h5fast_open_options options = open_options(settings)
+    cdef h5fast_error error
+    cdef FileHandle handle = FileHandle.__new__(FileHandle, settings)
+    cdef h5fast_remote *remote = remote_of(transport)
+    with nogil:
+        status = h5fast_file_open_remote(remote, &options, &handle.pointer, &error)
+        h5fast_remote_release(remote)
+    check(status, &error)
+    return handle

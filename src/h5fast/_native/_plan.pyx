@@ -1,55 +1,100 @@
-# Running requests, with Ctrl-C and progress.
+"""Requests to the engine: their targets, their conversions, and running them."""
 
-cdef extern from "interrupts.h":
-    int interpreter_is_exiting
-    int poll_python(void *progress, int64_t done, int64_t total) noexcept nogil
-    bint is_interrupted() noexcept nogil
-    int check_pending_exception() except -1
-    unsigned long PyThread_get_thread_ident()
+cimport cython
+cimport numpy as cnp
+from cpython.object cimport PyObject
+from libc.stdlib cimport calloc, free, realloc
+from libc.string cimport memcpy, memset
+from posix cimport mman
 
-cdef unsigned long main_thread = threading.main_thread().ident
+from ._hdf5 cimport read_part
+from ._arrays cimport ALIGNMENT, Pages, array_on, new_array, number_type_of
+from ._calls cimport check, is_sent_signals, poll_python, require_room
+from ._nodes cimport Node
+from ._selection cimport Picks, Selection, lay_out_densely, pick
 
+import os
 
-def _note_exit():
-    global interpreter_is_exiting
-    interpreter_is_exiting = True
+from .. import _errors
 
+cnp.import_array()
 
-def _note_fork():
-    global main_thread
-    main_thread = PyThread_get_thread_ident()
-
-
-atexit.register(_note_exit)
-os.register_at_fork(after_in_child=_note_fork)
+cdef tuple STEP_KINDS = ("copy", "number", "array", "end at NUL", "strip spaces")
 
 
-cdef inline void *interrupt_check() noexcept:
-    """For a listing. Only the main thread is sent signals."""
-    return <void *>is_interrupted if PyThread_get_thread_ident() == main_thread else NULL
+@cython.final
+cdef class ItemMap:
+    def __cinit__(self, size_t stored_size, size_t size, tuple steps not None, bint covers):
+        self.steps, self.covers = steps, covers
+        self.items.from_size, self.items.to_size = stored_size, size
+        self.items.step_count = len(steps)
+        self.items.steps = <h5fast_item_step *>zeroed(len(steps), sizeof(h5fast_item_step))
+        cdef h5fast_item_step *step = self.items.steps
+        cdef h5fast_conversion *number
+        for kind, step.from_offset, step.to_offset, step.size, detail in steps:
+            step.kind = <h5fast_item_step_kind>STEP_KINDS.index(kind)
+            if step.kind == H5FAST_STEP_NUMBER:
+                number = &step.number.conversion
+                stored, target, number.saturate = detail
+                number.source, number.from_swapped = stored.number_type, stored.swapped
+                number.target, number.to_swapped = number_type_of(target), not target.isnative
+                self.number = number[0]
+            elif step.kind == H5FAST_STEP_ARRAY:
+                step.element = &(<ItemMap?>detail).items
+                self.number = (<ItemMap>detail).number
+            step += 1
+        self.complete()
+
+    def __dealloc__(self):
+        free(self.items.steps)
+
+    @property
+    def size(self):
+        return self.items.to_size
+
+    cdef int complete(self) except -1:
+        if not h5fast_item_map_complete(&self.items):
+            raise ValueError(f"these steps do not fit their items: {self.steps}")
+        return 0
+
+    cdef ItemMap put_in(self, h5fast_conversion *conversion, size_t size):
+        """Makes a conversion follow this map, with its scaling. Returns the map to keep alive."""
+        cdef ItemMap used = self
+        cdef h5fast_conversion *number
+        if size != self.items.to_size:
+            raise ValueError(f"the target's items must have {self.items.to_size} bytes")
+        if conversion.has_scale or conversion.has_bias:
+            if len(self.steps) != 1 or self.items.steps.kind != H5FAST_STEP_NUMBER:
+                raise ValueError("only a map of one number can be scaled")
+            used = ItemMap(self.items.from_size, size, self.steps, self.covers)
+            number = &used.items.steps.number.conversion
+            number.has_scale, number.scale = conversion.has_scale, conversion.scale
+            number.has_bias, number.bias = conversion.has_bias, conversion.bias
+            number.axis_scaling = conversion.axis_scaling
+            used.complete()
+        conversion[0] = used.number
+        conversion.items = &used.items
+        return used
 
 
-cdef int run_requests(const core.h5fast_request *requests, size_t count, int threads,
+cdef int run_requests(const h5fast_request *requests, size_t count, int threads,
                       int64_t allocated, progress) except -1:
-    cdef core.h5fast_run_options options
+    cdef h5fast_run_options options
     cdef h5fast_error error
     options.threads, options.allocated = threads, allocated
     options.context = <PyObject *>progress
     options.poll = NULL
     options.read_part = read_part
-    # Only the main thread is sent signals.
-    if progress is not None or PyThread_get_thread_ident() == main_thread:
+    if progress is not None or is_sent_signals():
         options.poll = poll_python
     with nogil:
-        status = core.h5fast_run(requests, count, &options, &error)
-    if status:
-        check_pending_exception()
+        status = h5fast_run(requests, count, &options, &error)
     return check(status, &error)
 
 
-cdef core.h5fast_request request_for(h5fast_object *dataset, void *destination) noexcept:
-    """It converts nothing, and has no axes yet."""
-    cdef core.h5fast_request request
+cdef h5fast_request request_for(h5fast_object *dataset, void *destination) noexcept:
+    """A request that converts nothing, and has no axes yet."""
+    cdef h5fast_request request
     memset(&request, 0, sizeof(request))
     request.dataset, request.destination = dataset, destination
     request.conversion.source = request.conversion.target = dataset.type.dtype
@@ -88,7 +133,7 @@ cdef const double *factors_in(cnp.ndarray vector, int64_t length) except? NULL:
 cdef class AxisScaling:
     """Vectors of scales and biases, laid along an axis of the array that the engine writes."""
 
-    cdef core.h5fast_axis_scaling scaling
+    cdef h5fast_axis_scaling scaling
     cdef tuple vectors  # which `scaling` points into
 
     def __cinit__(self, cnp.ndarray scale, cnp.ndarray bias, int axis, cnp.ndarray target):
@@ -96,7 +141,7 @@ cdef class AxisScaling:
             raise ValueError(f"the target has no axis {axis}")
         axis += target.ndim
         self.vectors = (scale, bias)
-        core.h5fast_axis_scaling_init(
+        h5fast_axis_scaling_init(
             &self.scaling, factors_in(scale, target.shape[axis]),
             factors_in(bias, target.shape[axis]), target.data, target.ndim,
             <const int64_t *>cnp.PyArray_DIMS(target), <const int64_t *>target.strides, axis)
@@ -104,8 +149,8 @@ cdef class AxisScaling:
 
 @cython.final
 cdef class Plan:
-    cdef core.h5fast_request *requests
-    cdef core.h5fast_axis *axes
+    cdef h5fast_request *requests
+    cdef h5fast_axis *axes
     cdef size_t count, capacity, axis_count, axis_capacity
     cdef list held  # what the requests point into
     cdef list detours  # (out, temporary)
@@ -124,7 +169,7 @@ cdef class Plan:
         cdef int axis
         cdef int64_t size = 1
         for axis in range(picks.axis_count):
-            size = core.h5fast_size_multiply(size, picks.axes[axis].count)
+            size = h5fast_size_multiply(size, picks.axes[axis].count)
         if size != cnp.PyArray_SIZE(out) or not cnp.PyArray_ISWRITEABLE(out):
             raise ValueError(f"{node.where}: the target must be writable, with {size} elements")
         if cnp.PyArray_IS_C_CONTIGUOUS(out):
@@ -156,9 +201,9 @@ cdef class Plan:
             raise ValueError(f"{node.where}: the selection is of another shape")
         cdef cnp.ndarray target = self.aim(picks, out, node)
 
-        cdef core.h5fast_request request = request_for(dataset, target.data)
+        cdef h5fast_request request = request_for(dataset, target.data)
         request.flat = picks.flat
-        cdef core.h5fast_conversion *conversion = &request.conversion
+        cdef h5fast_conversion *conversion = &request.conversion
         if stored is not None:
             conversion.source = number_type_of(stored) or conversion.source
         if out.descr.type_num == cnp.NPY_VOID and <size_t>out.descr.itemsize == dataset.type.size:
@@ -188,13 +233,13 @@ cdef class Plan:
     def add_copies(self, list nodes not None, list arrays not None):
         cdef list others = []
         cdef Picks whole
-        cdef core.h5fast_request request
+        cdef h5fast_request request
         cdef Py_ssize_t i
         for i in range(min(len(nodes), len(arrays))):
             node, out = <Node?>nodes[i], <cnp.ndarray?>arrays[i]
             stored = &node.pointer.type
             if (out.descr is not node.number_dtype or stored.swapped or node.pointer.rank < 0
-                    or stored.type_class == core.H5FAST_CLASS_BOOL):
+                    or stored.type_class == H5FAST_CLASS_BOOL):
                 others.append(i)
                 continue
             pick(&whole, node.pointer.rank, node.pointer.shape, Ellipsis)
@@ -203,16 +248,16 @@ cdef class Plan:
             self.append(&request, &whole, node, target)
         return others
 
-    cdef int append(self, const core.h5fast_request *request, const Picks *picks, Node node,
+    cdef int append(self, const h5fast_request *request, const Picks *picks, Node node,
                     cnp.ndarray target) except -1:
-        self.requests = <core.h5fast_request *>grown(
-            self.requests, &self.capacity, self.count + 1, sizeof(core.h5fast_request))
-        self.axes = <core.h5fast_axis *>grown(
+        self.requests = <h5fast_request *>grown(
+            self.requests, &self.capacity, self.count + 1, sizeof(h5fast_request))
+        self.axes = <h5fast_axis *>grown(
             self.axes, &self.axis_capacity, self.axis_count + picks.axis_count,
-            sizeof(core.h5fast_axis))
+            sizeof(h5fast_axis))
         self.held.append(node)
         self.held.append(target)
-        memcpy(self.axes + self.axis_count, picks.axes, picks.axis_count * sizeof(core.h5fast_axis))
+        memcpy(self.axes + self.axis_count, picks.axes, picks.axis_count * sizeof(h5fast_axis))
         self.requests[self.count] = request[0]
         self.axis_count += picks.axis_count
         self.count += 1
@@ -220,7 +265,7 @@ cdef class Plan:
         return 0
 
     def run(self, int threads=0, progress=None, int64_t allocated=0):
-        cdef core.h5fast_axis *axes = self.axes
+        cdef h5fast_axis *axes = self.axes
         cdef size_t i
         for i in range(self.count):
             self.requests[i].axes = axes
@@ -232,3 +277,53 @@ cdef class Plan:
             out[...] = temporary.reshape(out.shape)
         if progress is not None and self.nbytes:
             progress(self.nbytes, self.nbytes)
+
+
+cdef enum:
+    SMALLEST_POOLED_BYTES = 65536
+
+
+cdef inline size_t round_up(size_t size, size_t unit) noexcept:
+    return (size + unit - 1) // unit * unit
+
+
+cdef Pages map_huge_pages(size_t size):
+    cdef size_t huge = H5FAST_HUGE_PAGE_BYTES
+    cdef Pages pages = Pages.__new__(Pages)
+    cdef void *start = mman.mmap(NULL, size + huge, mman.PROT_READ | mman.PROT_WRITE,
+                                 mman.MAP_PRIVATE | mman.MAP_ANON, -1, 0)
+    if start == mman.MAP_FAILED:
+        raise MemoryError(f"cannot allocate {size} bytes for arrays")
+    pages.start, pages.size = <char *>start, size + huge
+    pages.split_off(round_up(<size_t>start, huge) - <size_t>start)
+    h5fast_ask_for_huge_pages(pages.start, size)
+    return pages.split_off(size)
+
+
+def allocate_whole(list nodes not None, list dtypes not None):
+    # Page faults are most of a model's load, and few tensors fill huge pages by themselves. So
+    # the larger ones lie side by side in one mapping, where each still frees its own pages.
+    cdef size_t page = os.sysconf("SC_PAGE_SIZE"), pooled = 0
+    cdef int64_t size, total = 0
+    cdef Node node
+    cdef Pages pool = None, pages
+    for node, dtype in zip(nodes, dtypes):
+        size = node.bytes_as(dtype)
+        total = h5fast_size_add(total, size)
+        require_room(node.pointer, total)
+        if size >= SMALLEST_POOLED_BYTES:
+            pooled += round_up(size, page)
+    if pooled >= 2 * H5FAST_HUGE_PAGE_BYTES:
+        pool = map_huge_pages(pooled)
+
+    cdef list arrays = []
+    cdef const cnp.npy_intp *shape
+    for node, dtype in zip(nodes, dtypes):
+        size = node.bytes_as(dtype)
+        shape = <const cnp.npy_intp *>node.pointer.shape
+        if pool is None or size < SMALLEST_POOLED_BYTES:
+            arrays.append(new_array(dtype, node.pointer.rank, shape, ALIGNMENT))
+        else:
+            pages = pool.split_off(round_up(size, page))
+            arrays.append(array_on(pages.start, dtype, node.pointer.rank, shape, NULL, True, pages))
+    return arrays

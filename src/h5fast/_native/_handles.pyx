@@ -1,0 +1,290 @@
+"""The bases of the facade's classes, which keep f[name], ds[index] and attrs out of bytecode."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.object cimport PyObject, PyTypeObject
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+
+from ._core cimport *
+from ._arrays cimport ALIGNMENT, bytes_in, memory_of, new_array
+from ._calls cimport check, encode_name, has_null, is_found, require_room, text_of
+from ._files cimport FileHandle
+from ._items cimport bytes_as_objects, index_items
+from ._nodes cimport (
+    Arena, Link, Node, attribute_names, find_link, list_links, plain_dtype, shape_of, type_of,
+)
+from ._plan cimport request_for, run_requests
+from ._selection cimport Picks, as_indexed, h5py_index, lay_out_densely, pick
+
+import numpy as np
+
+from .. import _errors
+
+cnp.import_array()
+
+cdef list CLASSES = [None] * 4  # by h5fast_kind
+
+
+cdef class Handle:
+    cdef FileHandle file
+    cdef Node node
+
+    def _bind(self, FileHandle file not None, Node node not None):
+        self.file, self.node = file, node
+
+    cdef inline int ensure_bound(self) except -1:
+        if self.node is None:
+            self._restore()
+            if self.node is None:
+                raise ValueError(f"this {type(self).__name__} belongs to no file")
+        return 0
+
+    cdef Node open_node(self, error=_errors.ClosedError):
+        if self.node is None or self.file.pointer.closed:
+            self._require_open(error)
+            self.ensure_bound()
+        return self.node
+
+    @property
+    def _bound(self):
+        return self.node is not None
+
+    @property
+    def _file(self):
+        self.ensure_bound()
+        return self.file
+
+    @property
+    def _node(self):
+        self.ensure_bound()
+        return self.node
+
+
+def register_classes(group, dataset, datatype):
+    CLASSES[1:] = group, dataset, datatype
+
+
+cpdef wrap(FileHandle file, Node node):
+    cls = CLASSES[node.pointer.kind]
+    cdef Handle handle = (<PyTypeObject *>cls).tp_new(cls, <PyObject *>(), NULL)
+    handle.file, handle.node = file, node
+    return handle
+
+
+cdef class GroupHandle(Handle):
+    def __getitem__(self, name):
+        self.ensure_bound()
+        if type(name) is not str or not name or self.file.pointer.closed:
+            return self._getitem(name)
+        node = self.file.lookup(self.node, name, True)
+        return wrap(self.file.holder(node), node)
+
+    def _value(self, name):
+        PyErr_CheckSignals()  # list(group.values()) runs no bytecode between values
+        if type(name) is not str or self.node is None or self.file.pointer.closed:
+            return self._get(name)
+        try:
+            node = self.file.lookup(self.node, name, False)
+        except _errors.NotFoundError:
+            return None
+        return wrap(self.file.holder(node), node)
+
+    cpdef Link _find_link(self, name):
+        path = encode_name(name)
+        return None if self._closed else find_link(self.open_node(), path)
+
+    def _contains(self, name):
+        return self._find_link(name) is not None
+
+    def _iterate(self):
+        return iter(list_links(self.open_node(), True, just_names=True))
+
+    def _count(self):
+        group = self.open_node()
+        cdef int64_t count
+        cdef h5fast_error error
+        with nogil:
+            status = h5fast_group_count(group.pointer, &count, &error)
+        check(status, &error)
+        return count
+
+
+cdef class DatasetHandle(Handle):
+    cdef object reader  # for items that are not plain numbers
+
+    @property
+    def dtype(self):
+        """The stored type, as h5py gives it."""
+        self.ensure_bound()
+        dtype = plain_dtype(&self.node.pointer.type)
+        return self._dtype if dtype is None else dtype
+
+    def __getitem__(self, key):
+        self.ensure_bound()
+        cdef Node node = self.node
+        cdef h5fast_object *dataset = node.pointer
+        cdef cnp.dtype dtype = <cnp.dtype>plain_dtype(&dataset.type)
+        if dataset.rank < 0 or dataset.file.closed:
+            return self._getitem(key)
+        if dtype is None:
+            if self.reader is None:
+                self.reader = self._find_reader()
+            values = None if self.reader is None else index_items(self.reader, node, key)
+            return self._getitem(key) if values is None else values
+        cdef Picks picks
+        cdef bint refused = False
+        try:
+            _held = pick(&picks, dataset.rank, dataset.shape, h5py_index(key))
+        except (IndexError, TypeError, ValueError):
+            refused = True
+        if refused:
+            return self._getitem(key)
+
+        cdef int64_t size = bytes_in(dtype, picks.ndim, picks.shape)
+        require_room(dataset, size)
+        cdef cnp.ndarray result = new_array(dtype, picks.ndim, picks.shape, ALIGNMENT)
+        lay_out_densely(picks.axes, picks.axis_count, dtype.itemsize)
+        cdef h5fast_request request = request_for(dataset, result.data)
+        request.axes, request.flat = picks.axes, picks.flat
+        if dataset.type.type_class == H5FAST_CLASS_BOOL:
+            request.conversion.target, request.conversion.to_swapped = H5FAST_BOOL, False
+        run_requests(&request, 1, 0, size, None)
+        return as_indexed(result, dataset.rank, key)
+
+
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_Scalar(void *data, cnp.dtype dtype, object base)
+
+cdef tuple VARIABLE_STRINGS = tuple([
+    np.dtype(object, metadata={"vlen": base}) for base in (bytes, str)
+])
+
+
+@cython.final
+cdef class Attribute:
+    cdef h5fast_attribute found
+    cdef Arena arena
+    cdef Node owner
+    cdef readonly bytes name
+
+    @property
+    def shape(self):
+        return shape_of(self.found.rank, self.found.shape)
+
+    @property
+    def type(self):
+        return type_of(&self.found.type)
+
+    cdef char *read_items(self) except NULL:
+        cdef void *items
+        cdef h5fast_error error
+        with nogil:
+            status = h5fast_attribute_read(
+                self.owner.pointer, &self.found, &self.arena.memory, &items, &error)
+        check(status, &error)
+        cdef int64_t used = self.arena.memory.used
+        if self.found.type.has_pointers:
+            require_room(self.owner.pointer, h5fast_size_add(used, bytes_as_objects(
+                &self.found.type, h5fast_size_of_shape(self.found.rank, self.found.shape, 1),
+                used)))
+        return <char *>items
+
+    def read_into(self, cnp.ndarray raw not None):
+        cdef int64_t size = h5fast_size_of_shape(
+            self.found.rank, self.found.shape, self.found.type.memory_size)
+        memcpy(memory_of(raw, size), self.read_items(), size)
+
+    cdef object read_array(self, cnp.dtype dtype):
+        items = self.read_items()
+        array = new_array(dtype, self.found.rank, <cnp.npy_intp *>self.found.shape, ALIGNMENT)
+        memcpy(array.data, items, cnp.PyArray_NBYTES(array))
+        return array
+
+    cdef object read_strings(self):
+        cdef const h5fast_type *stored = &self.found.type
+        if not stored.is_variable:
+            if self.found.rank == 0:
+                return np.bytes_(self.read_items()[:stored.size].rstrip(b"\0"))
+            metadata = {"h5py_encoding": "utf-8" if stored.is_utf8 else "ascii"}
+            return self.read_array(np.dtype(f"S{stored.size}", metadata=metadata))
+        # Unlike a dataset's, an attribute's variable-length strings are text.
+        pointers = <const char **>self.read_items()
+        if self.found.rank == 0:
+            return text_of(pointers[0]) or ""
+        count = h5fast_size_of_shape(self.found.rank, self.found.shape, 1)
+        texts = [text_of(text) or "" for text in pointers[:count]]
+        return np.fromiter(texts, VARIABLE_STRINGS[stored.is_utf8], count).reshape(self.shape)
+
+    cdef object read_if_plain(self):
+        """The attribute's value, or None if it needs decoding."""
+        cdef const h5fast_type *stored = &self.found.type
+        if self.found.rank < 0:
+            return None
+        if stored.type_class == H5FAST_CLASS_STRING:
+            return self.read_strings()
+        dtype = plain_dtype(stored)
+        if dtype is None or (stored.type_class == H5FAST_CLASS_BOOL
+                             and (self.found.rank or stored.dtype != H5FAST_BOOL)):
+            return None
+        if self.found.rank:
+            return self.read_array(dtype)
+        return PyArray_Scalar(self.read_items(), dtype, None)
+
+
+cdef Attribute find_attribute(Node owner, name):
+    cdef Attribute attribute = Attribute.__new__(Attribute)
+    attribute.owner, attribute.name = owner, encode_name(name)
+    attribute.arena = Arena.__new__(Arena)
+    cdef const char *text = attribute.name
+    cdef h5fast_arena *memory = &attribute.arena.memory
+    cdef h5fast_error error
+    if has_null(attribute.name):
+        return None
+    with nogil:
+        status = h5fast_attribute_find(owner.pointer, text, memory, &attribute.found, &error)
+    memory.used, memory.limit = 0, owner.pointer.file.options.max_bytes
+    return attribute if is_found(status, &error) else None
+
+
+cdef class AttributesHandle:
+    cdef readonly Handle _owner
+
+    def _attach(self, Handle parent not None):
+        self._owner = parent
+
+    cdef Node open_node(self, error=_errors.ClosedError):
+        return (<Handle?>self._owner).open_node(error)
+
+    def _find(self, name):
+        return find_attribute(self.open_node(_errors.ClosedLookupError), name)
+
+    def _value(self, name):
+        PyErr_CheckSignals()  # dict(attrs.items()) runs no bytecode between values
+        attribute = find_attribute(self.open_node(_errors.ClosedLookupError), name)
+        if attribute is None:
+            return None
+        value = attribute.read_if_plain()
+        return self._decode(attribute, name) if value is None else value
+
+    def _require(self, name):
+        value = self._value(name)
+        if value is None:
+            raise self._missing(name)
+        return value
+
+    def _contains(self, name):
+        return find_attribute(self.open_node(), name) is not None
+
+    def _iterate(self):
+        return iter(attribute_names(self.open_node()))
+
+    def _count(self):
+        node = self.open_node()
+        cdef int64_t count
+        cdef h5fast_error error
+        with nogil:
+            status = h5fast_attributes_count(node.pointer, &count, &error)
+        check(status, &error)
+        return count

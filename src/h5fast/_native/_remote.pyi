@@ -1,0 +1,5 @@
+from typing import Any
+
+from ._files import FileHandle
+
+def open_remote(transport: Any, settings: dict[str, Any]) -> FileHandle: ...
