@@ -45,6 +45,6 @@ void h5fast_cache_offer(h5fast_cache *cache, h5fast_cached *chunk);
 void h5fast_cache_empty(h5fast_cache *cache);
 
 /* The budget of the process's cache. */
-H5FAST_PRIVATE void h5fast_cache_set_budget(int64_t bytes);
+void h5fast_cache_set_budget(int64_t bytes);
 
 #endif
