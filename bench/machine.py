@@ -33,9 +33,9 @@ def versions() -> dict[str, str]:
     import h5py
 
     import h5fast
-    from h5fast._native import _engine
+    from h5fast._native._calls import configuration
 
-    engine = _engine.configuration()
+    engine = configuration()
     hdf5 = ".".join(map(str, engine["hdf5"]))
     found = {
         "h5fast": f"{h5fast.__version__} (libhdf5 {hdf5}, {engine['instruction_set']})",

@@ -29,7 +29,8 @@ from ._h5py.storage import UNLIMITED
 from ._inspect.check import CheckReport, check
 from ._inspect.tree import Tree, tree
 from ._models.model import load, load_into
-from ._native._engine import MultiBlockSlice, set_cache_bytes
+from ._native._calls import set_cache_bytes
+from ._native._selection import MultiBlockSlice
 from ._native.locations import get_include
 from ._read.batch import read_batch
 from ._read.dataset import Explanation, read

@@ -12,7 +12,10 @@ from ._devices.tensors import TYPE_CODES, as_tensor
 from ._errors import ClosedError, DTypeError
 from ._h5py.group import Group
 from ._models.checkpoint import opened_checkpoint
-from ._native._engine import FileHandle, Node, Selection, wrap
+from ._native._files import FileHandle
+from ._native._handles import wrap
+from ._native._nodes import Node
+from ._native._selection import Selection
 from ._read.dataset import read_node
 from ._read.shapes import shape_of
 from ._read.transfer import read_whole

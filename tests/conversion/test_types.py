@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import h5fast
-from h5fast._native import _engine
+from h5fast._native._calls import configuration
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
@@ -250,7 +250,7 @@ def test_a_destination_larger_than_the_caches(read_values):
 
 def test_the_portable_kernels_pass_too():
     if os.environ.get("H5FAST_PORTABLE") == "1":
-        assert _engine.configuration()["instruction_set"] == "portable"
+        assert configuration()["instruction_set"] == "portable"
         return
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
     environment = {**os.environ, "H5FAST_PORTABLE": "1"}

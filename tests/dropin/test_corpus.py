@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import h5fast
-from h5fast._native._engine import configuration
+from h5fast._native._calls import configuration
 from support.corpus import corpus_files
 from support.oracle import describe, visited
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 import h5fast
 from format import structures
-from h5fast._native._engine import configuration
+from h5fast._native._calls import configuration
 from support.isolation import run_python
 from support.oracle import Pair, visited
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import h5fast
 from format import structures
-from h5fast._native._engine import configuration
+from h5fast._native._calls import configuration
 from support.oracle import describe
 
 WRITERS = [

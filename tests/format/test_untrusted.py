@@ -21,7 +21,7 @@ IS_STARTED = """
         return ctypes.c_bool.in_dll(ctypes.CDLL(_hdf5.__file__), "H5_libinit_g").value
 """
 can_tell = pytest.mark.skipif(
-    h5fast._native._engine.configuration()["hdf5"] < (1, 14), reason="this libhdf5 cannot tell"
+    h5fast._native._calls.configuration()["hdf5"] < (1, 14), reason="this libhdf5 cannot tell"
 )
 
 

@@ -15,7 +15,7 @@ import h5fast
 import h5fast.torch
 from h5fast._boxes import cut
 from h5fast._devices import staging
-from h5fast._native._engine import Selection
+from h5fast._native._selection import Selection
 from h5fast.layouts import caffe, keras, one
 from support.device import GPU, Event, StandIn
 from support.isolation import run_python

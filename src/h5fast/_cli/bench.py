@@ -19,7 +19,8 @@ from .. import File, load, tree
 from .._errors import Error, describe_error, printable
 from .._inspect.listing import format_size
 from .._models.omissions import why_left_out
-from .._native import _engine
+from .._native._calls import configuration
+from .._native._nodes import Node
 from .._open.options import label_of
 from .._open.url_text import is_url
 from .._types.names import encode_name
@@ -65,7 +66,7 @@ def run(path: str, **options: Any) -> int:
         job for job in jobs if _check_job(job, open_ours, path, h5py if agreed else None, findings)
     ]
 
-    threads = _engine.configuration()["threads"]
+    threads = configuration()["threads"]
     print(f"{label_of(path)}: {format_size(total_bytes)} of numbers")
     if timed := agreed or readable:
         state = "Fetched anew each time" if is_url(path) else "Warm cache"
@@ -114,7 +115,7 @@ def _import_h5py() -> Any:
 def _survey(file: File, findings: _Findings) -> tuple[list[_Part], int]:
     """The parts to read, and the size of all the numeric datasets."""
     parts, total_bytes = [], 0
-    bytes_left = min(_MOST_BYTES, _engine.configuration()["max_bytes"] // 4)
+    bytes_left = min(_MOST_BYTES, configuration()["max_bytes"] // 4)
     for node in tree(file):
         if error_text := node._facts.get("error"):
             findings.unreadable[error_text].append(node.path)
@@ -141,7 +142,7 @@ def _survey(file: File, findings: _Findings) -> tuple[list[_Part], int]:
     return parts, total_bytes
 
 
-def _why_not_timed(node: _engine.Node) -> str:
+def _why_not_timed(node: Node) -> str:
     if node.shape is None:
         return "no shape and no data"
     if node.type_class == "opaque" and node.item_size == 2:

@@ -6,7 +6,7 @@ import shlex
 
 from .. import __version__
 from .._inspect.listing import format_size
-from .._native import _engine
+from .._native._calls import configuration
 from .._native.locations import get_include, inside_package
 
 
@@ -24,7 +24,7 @@ def run(item: str | None) -> int:
     if item:
         print(_build_settings()[item])
         return 0
-    found = _engine.configuration()
+    found = configuration()
     rows = {
         "h5fast": __version__,
         "libhdf5": ".".join(map(str, found["hdf5"])),

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._native import _engine
+from .._native._arrays import allocate
 from .tensor_target import write_tensor
 from .tensors import as_tensor
 
@@ -97,7 +97,7 @@ class _Slot:
             except RuntimeError:  # the backend cannot pin, or has run out: copy synchronously
                 self._streams = {}
         if not self._streams:
-            self._memory = as_tensor(_engine.allocate((size,), np.dtype(np.uint8)))
+            self._memory = as_tensor(allocate((size,), np.dtype(np.uint8)))
 
     def send(self, placed: list[tuple[int, Portion]], fill: Fill) -> None:
         for event in self._events:

@@ -8,15 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .._native._engine import (
-    Attribute,
-    AttributesHandle,
-    FileHandle,
-    Node,
-    attribute_names,
-    check_limit,
-    not_found,
-)
+from .._native._files import FileHandle, not_found
+from .._native._handles import Attribute, AttributesHandle
+from .._native._nodes import Node, attribute_names, check_limit
 from .._read.libhdf5 import bytes_needed
 from .._types.dtypes import Empty, check_string_dtype
 from .._types.items import detached, item_type, own_dtype

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from .._errors import Error, FormatError, NotFoundError, printable
-from .._native._engine import Handle, read_region, walk, wrap
+from .._native._handles import Handle, wrap
+from .._native._nodes import read_region, walk
 from .._read.regions import Region
 from .._types.items import own_dtype
 from .._types.names import escape_name, unescape_name

@@ -12,14 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .._errors import DTypeError
-from .._native._engine import (
-    DatasetHandle,
-    ItemReader,
-    Selection,
-    check_limit,
-    list_mappings,
-    read_fill,
-)
+from .._native._handles import DatasetHandle
+from .._native._items import ItemReader, read_fill
+from .._native._nodes import check_limit, list_mappings
+from .._native._selection import Selection
 from .._read.dataset import Explanation, explain_node, read_node, view_node
 from .._read.items import own_reader
 from .._read.libhdf5 import bytes_needed

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from typing import Any, Literal, TypeVar
 
 from .._errors import printable, refuse_write
-from .._native._engine import configuration, register_classes
+from .._native._calls import configuration
+from .._native._handles import register_classes
 from .._open.opening import open_handle
 from .._open.options import make_settings
 from .base import Datatype, HLObject

@@ -16,7 +16,9 @@ from .._errors import (
     UnsupportedError,
     refuse_write,
 )
-from .._native._engine import FileHandle, GroupHandle, Link, walk, wrap
+from .._native._files import FileHandle
+from .._native._handles import GroupHandle, wrap
+from .._native._nodes import Link, walk
 from .._open.opening import open_handle
 from .._open.options import wants_locking
 from .._types.names import encode_name, unescape_name

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._errors import ClosedError, printable
-from .._native._engine import Handle
+from .._native._handles import Handle
 from .._types.items import ItemType, item_of, own_dtype
 from .lazy import lazy
 from .origin import LocalOrigin, Origin

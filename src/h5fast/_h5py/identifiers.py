@@ -7,7 +7,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._native._engine import Attribute, Space, Type
+from .._native._handles import Attribute
+from .._native._nodes import Space, Type
 from .._read.regions import Region
 from .._types.items import item_type, own_dtype
 from .handle import ObjectHandle

@@ -11,15 +11,10 @@ from numpy.typing import NDArray
 
 from .._boxes import as_slice
 from .._errors import BroadcastError, TargetError
-from .._native._engine import (
-    Plan,
-    Selection,
-    allocate,
-    check_limit,
-    h5py_index,
-    read_region,
-    split_fields,
-)
+from .._native._arrays import allocate
+from .._native._nodes import check_limit, read_region
+from .._native._plan import Plan
+from .._native._selection import Selection, h5py_index, split_fields
 from .._read.items import map_into, mapped_reader, read_selection
 from .._read.regions import Region
 from .._read.transfer import engine_dtype

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from .._errors import ClosedError, FileChangedError, printable
-from .._native._engine import FileHandle, FileVersion
+from .._native._files import FileHandle, FileVersion
 from .._open.opening import open_handle
 from .lazy import lazy
 

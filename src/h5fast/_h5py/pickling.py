@@ -7,7 +7,8 @@ import weakref
 from typing import NamedTuple
 
 from .._errors import printable
-from .._native._engine import FileHandle, Node, virtual_sources
+from .._native._files import FileHandle, virtual_sources
+from .._native._nodes import Node
 from .origin import LocalOrigin, Origin
 from .remote_origin import remote_origin_of
 

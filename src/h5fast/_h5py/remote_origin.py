@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._native._engine import FileHandle
+from .._native._files import FileHandle
 from .._open.opening import open_handle
 from .._open.transport import Stamp, Transport
 from .._open.url_text import without_secrets

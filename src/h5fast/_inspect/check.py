@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import IO, Any
 
 from .._errors import printable
-from .._native import _engine
+from .._native._handles import Handle
 from .._open.file_objects import Content, resolve_file_object
 from .._open.opening import opened, transport_for
 from .._open.options import make_settings
@@ -67,7 +67,7 @@ def _describe_job(
     source: Any, options: dict[str, Any], stack: contextlib.ExitStack
 ) -> dict[str, Any]:
     """Say how the child can reach the source. Nothing here may parse it."""
-    if isinstance(source, _engine.Handle):
+    if isinstance(source, Handle):
         with opened(source, options) as (file, group, threads):
             settings = file.options | ({"threads": threads} if threads else {})
             job = {"name": file.name, "settings": settings, "group": (group.address, group.name)}

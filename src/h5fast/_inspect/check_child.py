@@ -16,7 +16,10 @@ from typing import Any
 
 from .._boxes import blocks
 from .._errors import Error, FileChangedError, printable
-from .._native import _engine
+from .._native._calls import configuration
+from .._native._files import FileHandle
+from .._native._handles import wrap
+from .._native._nodes import Node, WalkEntry, walk
 from .._open.opening import open_content, open_handle, transport_for
 from .._open.transport import CONCURRENCY
 from .listing import format_size
@@ -102,7 +105,7 @@ def _limit_resources(timeout: float, settings: dict[str, Any], fetching_threads:
         _, most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
 
-    machine = _engine.configuration()
+    machine = configuration()
     threads = (settings["threads"] or machine["threads"]) + fetching_threads
     allowed = settings["max_bytes"] or machine["max_bytes"] // 2
     _lower_limit(resource.RLIMIT_DATA, allowed + SPARE_BYTES + threads * STACK_BYTES)
@@ -117,7 +120,7 @@ def _lower_limit(kind: int, value: int) -> None:
     resource.setrlimit(kind, (value, value))
 
 
-Found = tuple[_engine.FileHandle, _engine.Node]
+Found = tuple[FileHandle, Node]
 
 
 def _open(job: dict[str, Any]) -> Found:
@@ -137,7 +140,7 @@ def _open(job: dict[str, Any]) -> Found:
     return (file, file.at(*job["group"])) if "group" in job else file.find(None, "/")
 
 
-def _verify_member(file: _engine.FileHandle, expected: int | None, journal: Journal) -> None:
+def _verify_member(file: FileHandle, expected: int | None, journal: Journal) -> None:
     """Reads verify a stored zip member only once they have taken most of it."""
     if expected is None:
         return
@@ -153,7 +156,7 @@ def _verify_member(file: _engine.FileHandle, expected: int | None, journal: Jour
         raise _StopChecking  # every read of it would say so again
 
 
-def _walk(file: _engine.FileHandle, start: _engine.Node, journal: Journal) -> list[Found]:
+def _walk(file: FileHandle, start: Node, journal: Journal) -> list[Found]:
     """Visit each object once, read all but its data, and return the datasets."""
     datasets = []
     files = {file.identity: file}  # one handle for each, however many links lead there
@@ -163,7 +166,7 @@ def _walk(file: _engine.FileHandle, start: _engine.Node, journal: Journal) -> li
         if (file.identity, top.address) in seen:
             continue
         with journal.attempt(top.where):
-            for entry in _engine.walk(top, announce=journal.note):
+            for entry in walk(top, announce=journal.note):
                 node = entry.node
                 if entry.error:
                     journal.problem(str(entry.error))
@@ -175,14 +178,14 @@ def _walk(file: _engine.FileHandle, start: _engine.Node, journal: Journal) -> li
                     if node.kind == "dataset":
                         datasets.append((file, node))
                     with journal.attempt(node.where):
-                        _read_metadata(_engine.wrap(file, node))
+                        _read_metadata(wrap(file, node))
     return datasets
 
 
 def _follow(
-    file: _engine.FileHandle,
-    link: _engine.WalkEntry,
-    files: dict[tuple[int, ...], _engine.FileHandle],
+    file: FileHandle,
+    link: WalkEntry,
+    files: dict[tuple[int, ...], FileHandle],
     journal: Journal,
 ) -> list[Found]:
     if link.kind != "external":
@@ -205,13 +208,11 @@ def _read_metadata(item: Any) -> None:
         getattr(item, "dtype", None)
 
 
-def _size(node: _engine.Node) -> int:
+def _size(node: Node) -> int:
     return 0 if node.shape is None else math.prod(node.shape) * node.item_size
 
 
-def _fits(
-    file: _engine.FileHandle, datasets: list[Found], max_bytes: int | None, journal: Journal
-) -> bool:
+def _fits(file: FileHandle, datasets: list[Found], max_bytes: int | None, journal: Journal) -> bool:
     """Refuse at once a tiny file that declares terabytes, rather than read them."""
     allowed = max_bytes or max(file.max_bytes, PLAUSIBLE_RATIO * file.stamp[2])
     total = sum(_size(node) for _, node in datasets)
@@ -225,8 +226,8 @@ def _fits(
     return total <= allowed
 
 
-def _read_dataset(file: _engine.FileHandle, node: _engine.Node) -> None:
-    dataset = _engine.wrap(file, node)
+def _read_dataset(file: FileHandle, node: Node) -> None:
+    dataset = wrap(file, node)
     if node.number_dtype is None:
         try:
             dataset.dtype  # noqa: B018

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from .._errors import Error
-from .._native import _engine
+from .._native import _nodes
+from .._native._nodes import Node
 from .._open.opening import find, opened
 from .._types.items import item_of, own_dtype
 from .listing import Style, TreeNode, details, drawing, title_of, totals
@@ -59,9 +60,9 @@ def tree(source: Any, group: str = ".", *, depth: int = 100, **options: Any) -> 
         return Tree(file.name, nodes)
 
 
-def walk(start: _engine.Node, depth: int) -> Iterator[TreeNode]:
+def walk(start: Node, depth: int) -> Iterator[TreeNode]:
     ancestors: list[TreeNode] = []
-    for entry in _engine.walk(start, min(depth, _DEEPEST)):
+    for entry in _nodes.walk(start, min(depth, _DEEPEST)):
         del ancestors[entry.depth :]
         node = TreeNode(ancestors[-1], entry.name) if ancestors else TreeNode(None, start.name)
         ancestors.append(node)
@@ -85,14 +86,14 @@ def walk(start: _engine.Node, depth: int) -> Iterator[TreeNode]:
         yield node
 
 
-def node_of(found: _engine.Node) -> TreeNode:
+def node_of(found: Node) -> TreeNode:
     """One object, as the top of a tree."""
     node = TreeNode(None, found.name)
     _describe(found, node)
     return node
 
 
-def _describe(found: _engine.Node, node: TreeNode) -> None:
+def _describe(found: Node, node: TreeNode) -> None:
     node.kind = found.kind
     if found.kind == "group":
         return
@@ -119,7 +120,7 @@ def _varies_in_length(dtype: np.dtype[Any]) -> bool:
     return "vlen" in (dtype.metadata or {})
 
 
-def _dtype(found: _engine.Node) -> np.dtype[Any] | None:
+def _dtype(found: Node) -> np.dtype[Any] | None:
     number = found.number_dtype
     if number is not None and (found.stored_dtype is not None or number.name == "bfloat16"):
         return number

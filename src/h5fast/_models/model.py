@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .._errors import DTypeError, Error, LoadReport, ShapeError, TargetError
-from .._native._engine import Node
+from .._native._nodes import Node
 from .._read import shapes as _shapes
 from .._read.dataset import refuse_copy, view_node, why_needs_copy
 from .._read.progress import Progress, reporting

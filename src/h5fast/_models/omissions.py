@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from .._errors import DTypeError, some, warn_caller
-from .._native._engine import Node
+from .._native._nodes import Node
 from .._types.casting import may_be_bits
 from .._types.dtypes import check_vlen_dtype
 from .._types.items import item_of

@@ -15,8 +15,10 @@ from .._errors import (
     LiveFileError,
     NotFoundError,
 )
-from .._native import _engine
-from .._native._engine import FileHandle, Node
+from .._native._calls import add_plugin_folder
+from .._native._files import FileHandle
+from .._native._handles import GroupHandle, Handle
+from .._native._nodes import Node
 from .file_objects import Content, resolve_file_object
 from .options import label_of, make_settings, storage_options_for, thread_limit
 from .transport import Transport
@@ -81,14 +83,14 @@ def opened(
     many files does without a descriptor if those are scarce.
     """
     source = getattr(source, "_open_file", source)  # File takes another File's id too
-    if not isinstance(source, _engine.Handle):
+    if not isinstance(source, Handle):
         defaults = {"external": "none"} if is_weights else {}
         with closing(open_handle(source, **defaults | options)) as file:
             if is_one_of_many:
                 file.give_way()
             yield *file.find(None, "/"), 0
         return
-    if not isinstance(source, _engine.GroupHandle):
+    if not isinstance(source, GroupHandle):
         raise TypeError(f"{source._node.where}: the source must be a File or a Group")
     if unusable := sorted(options.keys() - {"threads"}):
         raise TypeError(
@@ -116,7 +118,7 @@ def _offer_plugins() -> None:
     """Find hdf5plugin's filters without importing it, which would import h5py."""
     spec = PathFinder.find_spec("hdf5plugin")
     for folder in (spec and spec.submodule_search_locations) or ():
-        _engine.add_plugin_folder(os.path.join(folder, "plugins"))
+        add_plugin_folder(os.path.join(folder, "plugins"))
 
 
 def open_content(name: str, content: Content, settings: dict[str, Any]) -> FileHandle:

@@ -10,7 +10,8 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 from .._errors import ExternalDataError, FormatError, LimitError, printable, some
-from .._native._engine import FileHandle, Node
+from .._native._files import FileHandle
+from .._native._nodes import Node
 from .opening import opened
 from .options import label_of, make_settings, storage_options_for
 from .url_text import is_url, url_beside

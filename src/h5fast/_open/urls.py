@@ -13,7 +13,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from .._errors import LimitError, UnsupportedError, printable
-from .._native import _engine
+from .._native._calls import default_max_bytes
 from .options import make_settings, storage_options_for
 from .transport import CONCURRENCY, Settings, Transport
 from .url_text import (
@@ -136,7 +136,7 @@ def _names_a_version(stream: Any) -> bool:
 
 
 def byte_limit(settings: Settings) -> int:
-    return int(settings["max_bytes"] or _engine.default_max_bytes())
+    return int(settings["max_bytes"] or default_max_bytes())
 
 
 def _kept(fs: Any) -> Any:

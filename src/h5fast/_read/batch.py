@@ -9,8 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .._errors import DTypeError, ShapeError, refuse_h5py_object
-from .._native import _engine
-from .._native._engine import FileHandle, Node, Selection
+from .._native._arrays import allocate
+from .._native._files import FileHandle
+from .._native._handles import DatasetHandle, Handle
+from .._native._nodes import Node
+from .._native._selection import Selection
 from .._types import casting as _casting
 from .._types.casting import Casting
 from . import shapes as _shapes
@@ -53,7 +56,7 @@ def read_batch(
     The other arguments are those of :meth:`Dataset.read`.
     """
     refuse_h5py_object(items)
-    if isinstance(items, _engine.Handle):
+    if isinstance(items, Handle):
         raise TypeError(f"{items._node.where}: read_batch takes a list of items, not one object")
     batch = [_parse(item, stored) for item in items]
     pattern = None if shape is None else _shapes.as_pattern(shape)
@@ -100,7 +103,7 @@ def _parse(item: Any, stored: DTypeLike | None) -> _Item:
     fields = None
     if isinstance(dataset, DatasetFields):
         dataset, fields = dataset._dset, dataset._names
-    if not isinstance(dataset, _engine.DatasetHandle):
+    if not isinstance(dataset, DatasetHandle):
         refuse_h5py_object(dataset)
         raise TypeError(
             f"an item must be a Dataset or a (Dataset, sel) pair, not {type(dataset).__name__}"
@@ -120,7 +123,7 @@ def _read_nothing(out: Any, dtype: DTypeLike | None, pattern: Pattern | None) ->
         return out
     if dtype is None or pattern is None:
         raise ValueError("read_batch: there are no items; give out, or both shape and dtype")
-    return _engine.allocate((0, *(length or 0 for length in pattern)), _casting.as_dtype(dtype))
+    return allocate((0, *(length or 0 for length in pattern)), _casting.as_dtype(dtype))
 
 
 def _slot_shape(

@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .._errors import DTypeError
-from .._native._engine import FileHandle, Node, Selection
+from .._native._files import FileHandle
+from .._native._nodes import Node
+from .._native._selection import Selection
 from .._open.opening import find, opened
 from .._types import casting as _casting
 from .._types.casting import Casting

@@ -13,7 +13,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .._native._engine import ItemMap, ItemReader, Node, Selection, Type
+from .._native._items import ItemReader
+from .._native._nodes import Node, Type
+from .._native._plan import ItemMap
+from .._native._selection import Selection
 from .._types.casting import as_key
 from .._types.item_maps import item_map, stored_map
 from .._types.items import (

@@ -8,13 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._native._engine import allocate, check_limit, read_items
+from .._native._arrays import allocate
+from .._native._items import read_items
+from .._native._nodes import check_limit
 from .._types.items import elements_of
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from .._native._engine import Node, Selection
+    from .._native._nodes import Node
+    from .._native._selection import Selection
     from .._types.items import ItemType
 
 # Selecting an item by its coordinates costs libhdf5 about as much as reading this many in a row.

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import FormatError, UnsupportedError
-from .._native._engine import Node, Selection, Space, check_limit
+from .._native._nodes import Node, Space, check_limit
+from .._native._selection import Selection
 from .._types.items import ItemType
 from .items import read_selection
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from .._boxes import Box
 from .._errors import ShapeError
-from .._native._engine import Node
+from .._native._nodes import Node
 from .._types.casting import kind_of
 from .shapes import Shape
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._errors import ShapeError
-from .._native._engine import Node
+from .._native._nodes import Node
 
 Shape = tuple[int, ...]
 Pattern = tuple[int | None, ...]

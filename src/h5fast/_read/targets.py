@@ -21,8 +21,8 @@ from .._devices.tensors import (
     numpy_dtype,
 )
 from .._errors import DTypeError, TargetError
-from .._native import _engine
-from .._native._engine import Node
+from .._native._arrays import allocate, from_dlpack
+from .._native._nodes import Node
 from .._types.casting import as_dtype
 
 Target = NDArray[Any] | TensorTarget
@@ -38,7 +38,7 @@ def empty(
     if element.hasobject or not element.itemsize:
         raise DTypeError(f"cannot align an array of {element}; use numpy.empty")
     lengths = [operator.index(length) for length in np.atleast_1d(np.asarray(shape, object))]
-    return _engine.allocate((*lengths, *element.shape), element.base, max(align, 64))
+    return allocate((*lengths, *element.shape), element.base, max(align, 64))
 
 
 def as_target(out: Any, where: str | Node) -> Target:
@@ -88,7 +88,7 @@ def _from_tensor(tensor: Any) -> Target:
             f"h5fast cannot convert to {memory.dtype}", "read another type, and copy_() from it"
         )
     if memory.is_cpu:
-        memory = _writable(_engine.from_dlpack(memory))
+        memory = _writable(from_dlpack(memory))
         if local is tensor:
             return memory
     elif not memory.is_contiguous():
@@ -109,7 +109,7 @@ def _share(out: Any) -> NDArray[Any]:
     except (BufferError, TypeError):
         if not has_dlpack:
             raise BufferError("it offers neither a buffer nor DLPack") from None
-        array = _engine.from_dlpack(out)
+        array = from_dlpack(out)
         is_immutable = _is_immutable(out)
     if is_immutable:
         raise UnwritableError(

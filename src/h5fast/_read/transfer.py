@@ -14,8 +14,11 @@ from .._boxes import Box, cut, slices
 from .._devices import staging as _staging
 from .._devices.tensor_target import Block, TensorTarget
 from .._errors import DTypeError
-from .._native import _engine
-from .._native._engine import Node, Selection, number_kind
+from .._native import _arrays
+from .._native._arrays import number_kind
+from .._native._nodes import Node, check_limit
+from .._native._plan import Plan, allocate_whole
+from .._native._selection import Selection
 from .._types import casting as _casting
 from .._types.casting import Casting
 from .._types.conversion import convert_into
@@ -63,7 +66,7 @@ class Transfer:
 
     def __init__(self, casting: Casting | None = None) -> None:
         self._saturate = casting == "unsafe"
-        self._plan = _engine.Plan()
+        self._plan = Plan()
         self._for_numpy: list[tuple[_Source, NDArray[Any]]] = []
         self._for_devices: list[_staging.Portion] = []
         self._assignments: list[tuple[Target, Any]] = []
@@ -72,8 +75,8 @@ class Transfer:
 
     def allocate(self, node: Node, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
         self.allocated += math.prod(shape) * dtype.itemsize
-        _engine.check_limit(node, self.allocated)
-        return _engine.allocate(shape, dtype)
+        check_limit(node, self.allocated)
+        return _arrays.allocate(shape, dtype)
 
     def add(
         self,
@@ -243,7 +246,7 @@ def read_whole(
     casting: Casting | None = None,
 ) -> list[NDArray[Any]]:
     """Each dataset of numbers as a new array of its dtype. The casts must have been checked."""
-    arrays = _engine.allocate_whole(datasets, dtypes)
+    arrays = allocate_whole(datasets, dtypes)
     transfer = Transfer(casting)
     transfer.add_whole(datasets, arrays, stored)
     transfer.run(threads, progress)

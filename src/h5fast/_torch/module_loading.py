@@ -12,8 +12,8 @@ from .._devices.tensors import Memory, as_tensor, numpy_dtype
 from .._errors import DTypeError, Error, LoadReport, NotFoundError, some
 from .._models.checkpoint import Checkpoint
 from .._models.model import Rename, fill_targets, match_names, strict_faults
-from .._native import _engine
-from .._native._engine import Node
+from .._native._nodes import Node
+from .._native._plan import allocate_whole
 from .._read.dataset import refuse_copy
 from .._read.progress import Progress
 from .._types import casting as _casting
@@ -111,7 +111,7 @@ class _NewTensors:
             else:
                 pooled.append((memory, node, dtype))
         # Side by side on huge pages, which take far fewer faults to fill than torch's memory.
-        arrays = _engine.allocate_whole([p[1] for p in pooled], [p[2] for p in pooled])
+        arrays = allocate_whole([p[1] for p in pooled], [p[2] for p in pooled])
         self.tensors |= {p[0]: as_tensor(array) for p, array in zip(pooled, arrays, strict=True)}
 
     def _map(self, node: Node, dtype: np.dtype[Any]) -> Any:

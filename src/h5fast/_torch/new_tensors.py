@@ -9,7 +9,8 @@ import numpy as np
 
 from .._devices.tensors import TYPE_CODES, as_tensor, torch_dtype
 from .._errors import DTypeError
-from .._native._engine import FileHandle, Node
+from .._native._files import FileHandle
+from .._native._nodes import Node
 from .._read.dataset import refuse_copy, why_needs_copy
 from .._read.progress import Callback
 from .._read.targets import as_target

@@ -8,8 +8,8 @@ from typing import Any, Literal
 import numpy as np
 
 from .._errors import DTypeError
-from .._native import _engine
-from .._native._engine import Node, number_kind
+from .._native._arrays import bfloat16, number_kind
+from .._native._nodes import Node
 from .items import item_of
 
 Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
@@ -21,7 +21,7 @@ _FLOAT16, _FLOAT32 = np.dtype("float16"), np.dtype("float32")
 def as_dtype(dtype: Any) -> np.dtype[Any]:
     """A dtype in this machine's byte order. NumPy knows "bfloat16" only after an import."""
     if isinstance(dtype, str) and dtype == "bfloat16":
-        return _engine.bfloat16()
+        return bfloat16()
     return native(np.dtype(dtype))
 
 

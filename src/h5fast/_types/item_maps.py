@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._native._engine import ItemMap, Type, number_kind
+from .._native._arrays import number_kind
+from .._native._nodes import Type
+from .._native._plan import ItemMap
 from .casting import NUMERIC_CLASSES, native
 from .items import ItemType, elements_of, item_type
 from .names import escape_name

@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import DTypeError
-from .._native._engine import Node, ReferenceMaker, SequenceMaker, StringMaker, Type
+from .._native._items import ReferenceMaker, SequenceMaker, StringMaker
+from .._native._nodes import Node, Type
 from . import dtypes
 from .names import decode_name, escape_name
 from .references import Reference, RegionReference

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._native._engine import encode_name as encode_name
+from .._native._calls import encode_name as encode_name
 
 
 def decode_name(name: bytes) -> str | bytes:

@@ -12,7 +12,7 @@ import h5fast
 
 from .._h5py import identifiers, views
 from .._h5py.refusals import no_such_feature
-from .._native._engine import configuration
+from .._native._calls import configuration
 from .._open.url_text import is_url
 
 # The release whose behaviour we match. Libraries choose their calls by this number.

@@ -12,8 +12,9 @@ from numpy.typing import DTypeLike
 
 from .._errors import ShapeError, printable, some
 from .._h5py.file import File
+from .._native._arrays import allocate
 from .._native._caffe import Gather, permutation
-from .._native._engine import Node, allocate, check_limit
+from .._native._nodes import Node, check_limit
 from .._open.options import label_of
 from .._open.urls import at_one_commit
 from .._read.shapes import shape_of

@@ -8,8 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._native._arrays import allocate
 from .._native._caffe import Gather
-from .._native._engine import FileHandle, Node, Selection, allocate, check_limit
+from .._native._files import FileHandle
+from .._native._nodes import Node, check_limit
+from .._native._selection import Selection
 from .._read.shapes import shape_of
 from .._read.transfer import Transfer
 from .._types.casting import source_dtype

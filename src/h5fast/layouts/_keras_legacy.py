@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from .._errors import FormatError
-from .._native._engine import FileHandle, Node, wrap
+from .._native._files import FileHandle
+from .._native._handles import wrap
+from .._native._nodes import Node
 from .._types.names import as_str
 from ._keras_variables import Layers
 from ._objects import find_optional, require

@@ -10,7 +10,9 @@ from contextlib import ExitStack
 from typing import Any
 
 from .._errors import FormatError, NotFoundError, printable, some
-from .._native._engine import FileHandle, Node, wrap
+from .._native._files import FileHandle
+from .._native._handles import wrap
+from .._native._nodes import Node
 from .._open.opening import opened
 from .._open.options import label_of, make_settings
 from .._open.shards import locate_shard, read_index

@@ -19,7 +19,9 @@ from .._errors import (
     printable,
 )
 from .._models.model import fill_targets
-from .._native._engine import FileHandle, Node, allocate
+from .._native._arrays import allocate
+from .._native._files import FileHandle
+from .._native._nodes import Node
 from .._open.opening import find, opened
 from .._read.dataset import read_node
 from .._read.shapes import shape_of, transposition_advice

@@ -23,7 +23,7 @@ from .._errors import (
 )
 from .._models.model import fill_targets, result_dtypes
 from .._models.report import name_faults
-from .._native._engine import Node
+from .._native._nodes import Node
 from .._open.opening import opened
 from .._open.options import label_of
 from .._open.shards import check_stays_in

@@ -16,8 +16,11 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .._errors import ShapeError
+from .._native._arrays import allocate
 from .._native._caffe import permutation
-from .._native._engine import FileHandle, Node, Selection, allocate, check_limit
+from .._native._files import FileHandle
+from .._native._nodes import Node, check_limit
+from .._native._selection import Selection
 from .._open.credentials import guarded
 from .._open.opening import opened
 from .._open.options import label_of

@@ -12,7 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import DTypeError, Error, NoSuchIndexError, ShapeError
-from .._native._engine import FileHandle, Link, Node, wrap
+from .._native._files import FileHandle
+from .._native._handles import wrap
+from .._native._nodes import Link, Node
 from .._open.opening import opened
 from .._read.shapes import shape_of, transposition_advice
 from .._read.targets import Target, as_target, written
