@@ -4,6 +4,7 @@
 #include <libdeflate.h>
 #include <lz4.h>
 #include <stdio.h>
+#include <string.h>
 #include <zstd.h>
 
 #include "codec/codec.h"
@@ -31,6 +32,16 @@ bool h5fast_filter_is_in_hdf5plugin(uint32_t id) {
   static const uint32_t ids[] = {32013, 32017, 32018, 32024, 32026, 32028, 32033};
   for (size_t i = 0; i < sizeof ids / sizeof *ids; i++) {
     if (ids[i] == id) return true;
+  }
+  return false;
+}
+
+bool h5fast_filter_is_misnumbered(const h5fast_filter *filter) {
+  static const char *const ours[] = {"bitshuffle", "blosc", "bzip2", "lz4", "lzf", "zst"};
+  if (!h5fast_filter_is_in_hdf5plugin(filter->id)) return false;
+  for (size_t i = 0; i < sizeof ours / sizeof *ours; i++) {
+    if (strcasestr(filter->name, ours[i]))
+      return !strcasestr(filter->name, h5fast_filter_name(filter->id));
   }
   return false;
 }

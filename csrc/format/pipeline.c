@@ -40,6 +40,9 @@ h5fast_status h5fast_parse_pipeline(h5fast_parser *reader, h5fast_message *messa
     if (!name || !values) return h5fast_reader_fail_arena(reader, arena);
     for (int i = 0; i < value_count; i++) values[i] = (uint32_t)h5fast_take(&stored, 4);
     *filter = (h5fast_filter){id, value_count ? values[0] : 0, value_count, values, name};
+    if (h5fast_filter_is_misnumbered(filter)) {
+      return h5fast_message_damaged(reader, message, "a filter's number and name disagree");
+    }
   }
   dataset->pipeline.count = count;
   dataset->pipeline.filters = filters;

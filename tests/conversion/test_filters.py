@@ -207,3 +207,13 @@ def test_checksums_notice_one_bit(new, read, storage):
     stored[-3] ^= 1
     write_with_second_chunk(new, storage, bytes(stored))
     assert_second_chunk_is_refused(read)
+
+
+@pytest.mark.parametrize("other", [hdf5plugin.SZ_ID, hdf5plugin.SZ3_ID, hdf5plugin.BLOSC2_ID])
+@pytest.mark.parametrize("codec", ["lzf", "lz4", "zstd", "blosc", "bitshuffle-lz4"])
+def test_a_damaged_number_does_not_send_chunks_to_a_plugin(codec, other):
+    with h5py.File(image := io.BytesIO(), "w", libver="earliest") as f:
+        (number,) = f.create_dataset("x", data=RAMP, **CODECS[codec]).filter_ids
+    before, after = (b"\1\1" + bytes(6) + struct.pack("<H", each) for each in (number, other))
+    with pytest.raises(h5fast.FormatError, match="/x: .*number and name disagree"):
+        h5fast.read(image.getvalue().replace(before, after), "x")

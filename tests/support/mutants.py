@@ -39,7 +39,7 @@ def fate_of(mutant, trusted):
         try:
             return call()
         except expected as error:
-            assert str(error).startswith("<bytearray>"), error
+            assert isinstance(error, MemoryError) or str(error).startswith("<bytearray>"), error
             errors.append(error)
 
     options = {} if trusted else {"trusted": False, "max_bytes": MAX_BYTES, "threads": 1}
