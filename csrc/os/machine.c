@@ -107,6 +107,13 @@ int64_t h5fast_default_max_bytes(void) {
   return memory_bytes;
 }
 
+void h5fast_volunteer_for_oom_kill(void) {
+  FILE *score = fopen("/proc/self/oom_score_adj", "we");
+  if (!score) return;
+  fputs("1000", score);
+  fclose(score);
+}
+
 int64_t h5fast_date_ns(void) {
   struct timespec now;
   clock_gettime(CLOCK_REALTIME, &now);

@@ -11,6 +11,8 @@
 H5FAST_PRIVATE int h5fast_default_threads(void);
 /* The machine's memory, or the cgroup's if that is less. */
 H5FAST_PRIVATE int64_t h5fast_default_max_bytes(void);
+/* Asks the kernel to end this process before any other if memory runs out, where it can. */
+H5FAST_PRIVATE void h5fast_volunteer_for_oom_kill(void);
 
 int64_t h5fast_clock_ns(void);
 #define H5FAST_DAY_NS INT64_C(86400000000000)

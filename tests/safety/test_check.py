@@ -226,3 +226,13 @@ def test_a_number_that_load_would_refuse(path):
     with pytest.raises(h5fast.DTypeError) as caught:
         h5fast.load(path)
     assert h5fast.check(path, **PATIENT).problems == [str(caught.value)]
+
+
+def test_the_child_is_the_first_to_go_if_memory_runs_out():
+    code = """
+        from h5fast._inspect.check_child import _limit_resources
+        _limit_resources(300, {"threads": None, "max_bytes": None}, 0)
+        with open("/proc/self/oom_score_adj") as score:
+            print(score.read())
+    """
+    assert run_python(code) == "1000"

@@ -16,7 +16,7 @@ from typing import Any
 
 from .._boxes import blocks
 from .._errors import Error, FileChangedError, printable
-from .._native._calls import configuration
+from .._native._calls import configuration, volunteer_for_oom_kill
 from .._native._files import FileHandle
 from .._native._handles import wrap
 from .._native._nodes import Node, WalkEntry, walk
@@ -110,8 +110,7 @@ def _limit_resources(timeout: float, settings: dict[str, Any], fetching_threads:
     allowed = settings["max_bytes"] or machine["max_bytes"] // 2
     _lower_limit(resource.RLIMIT_DATA, allowed + SPARE_BYTES + threads * STACK_BYTES)
     # If memory runs out all the same, the kernel should end us and not the server.
-    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
-        score.write("1000")
+    volunteer_for_oom_kill()
 
 
 def _lower_limit(kind: int, value: int) -> None:

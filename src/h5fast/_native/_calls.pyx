@@ -151,6 +151,10 @@ def default_max_bytes():
     return h5fast_default_max_bytes()
 
 
+def volunteer_for_oom_kill():
+    h5fast_volunteer_for_oom_kill()
+
+
 def add_plugin_folder(folder):
     cdef bytes encoded = os.fsencode(folder)
     cdef const char *path = encoded

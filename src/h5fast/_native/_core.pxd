@@ -20,6 +20,7 @@ cdef extern from "bridge/bridge.h" nogil:
     const size_t H5FAST_HUGE_PAGE_BYTES
     int h5fast_default_threads()
     int64_t h5fast_default_max_bytes()
+    void h5fast_volunteer_for_oom_kill()
     void h5fast_ask_for_huge_pages(void *start, size_t bytes)
 
     ctypedef struct h5fast_axis_scaling:
