@@ -9,8 +9,7 @@
 #include "api/scaling.h"
 #include "api/tensor.h"
 #include "catalog/dataset.h"
-#include "convert/item_map.h"
-#include "engine/engine.h"
+#include "read/read.h"
 
 /* What one call has open. */
 typedef struct {
@@ -82,38 +81,20 @@ void h5fast_strings_free(h5fast_strings *strings) {
   *strings = (h5fast_strings){0};
 }
 
-/* Gives the memory form of a whole dataset of strings that is on the fast path. */
-static h5fast_status read_by_engine(subject *it, int64_t count, void *items, h5fast_error *error) {
-  h5fast_object *dataset = it->object;
-  const h5fast_type *type = &dataset->type;
-  void *stored = type->is_variable ? h5fast_arena_take(&it->arena, count, type->size) : items;
-  if (!stored) return H5FAST_OBJECT_FAIL_ARENA(error, dataset, &it->arena);
-  h5fast_axis axes[H5FAST_MAX_NDIM];
-  for (int64_t i = dataset->rank - 1, stride = (int64_t)type->size; i >= 0;
-       stride *= dataset->shape[i--]) {
-    axes[i] = (h5fast_axis){.step = 1, .count = dataset->shape[i], .stride = stride};
-  }
-  h5fast_item_map map;
-  h5fast_item_step copy;
-  h5fast_request all = {.dataset = dataset,
-                        .axes = axes,
-                        .destination = stored,
-                        .conversion.items = h5fast_item_map_copying(type->size, &map, &copy)};
-  H5FAST_TRY(h5fast_run(&all, 1, &(h5fast_run_options){.allocated = it->arena.used}, error));
-  return h5fast_dataset_decode(dataset, type, stored, (size_t)count, &it->arena, items, error);
-}
-
 static h5fast_status read_dataset(subject *it, int64_t count, void **items, h5fast_error *error) {
-  static const int64_t origin[H5FAST_MAX_NDIM];
   h5fast_object *dataset = it->object;
   if (!(*items = h5fast_arena_take(&it->arena, count, dataset->type.memory_size))) {
     return H5FAST_OBJECT_FAIL_ARENA(error, dataset, &it->arena);
   }
-  if (!dataset->slow_reason && !dataset->virtual) return read_by_engine(it, count, *items, error);
-  h5fast_part all = {
-      .type = &dataset->type, .start = origin, .count = dataset->shape, .arena = &it->arena};
-  H5FAST_TRY(h5fast_read_items(dataset, &all, *items, h5fast_dataset_read_part, error));
-  return h5fast_file_verify(dataset->file, dataset->name, error);
+  h5fast_axis axes[H5FAST_MAX_NDIM];
+  int64_t bytes = (int64_t)dataset->type.memory_size;
+  for (int i = dataset->rank - 1; i >= 0; bytes *= dataset->shape[i--])
+    axes[i] = (h5fast_axis){.step = 1, .count = dataset->shape[i], .stride = bytes};
+  h5fast_request all = {.dataset = dataset,
+                        .axes = axes,
+                        .destination = memset(*items, 0, (size_t)bytes),
+                        .form = {&dataset->type, &it->arena, false}};
+  return h5fast_read_requests(&all, 1, &(h5fast_call){.allocated = it->arena.used}, error);
 }
 
 static h5fast_status load_strings(subject *it, h5fast_strings *strings, h5fast_error *error) {

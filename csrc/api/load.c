@@ -8,6 +8,7 @@
 #include "api/scaling.h"
 #include "api/slices.h"
 #include "api/tensor.h"
+#include "read/read.h"
 
 typedef struct {
   const h5fast_item *items;
@@ -260,8 +261,8 @@ static h5fast_status run(job *job, int64_t count, const h5fast_read_options *opt
   /* The caller's references may be given up while we run. */
   for (size_t i = 0; i < job->count; i++) h5fast_file_retain(job->items[i].file);
   h5fast_status status = plan(job, error);
-  h5fast_run_options how = {.threads = job->options.threads, .allocated = job->staged_bytes};
-  if (!status) status = h5fast_run(job->requests, job->count, &how, error);
+  h5fast_call call = {.threads = job->options.threads, .allocated = job->staged_bytes};
+  if (!status) status = h5fast_read_requests(job->requests, job->count, &call, error);
 
   for (size_t i = 0; i < job->count; i++) {
     if (!status) finish_item(job, i);

@@ -1,6 +1,6 @@
 #include "api/options.h"
 #include "catalog/file.h"
-#include "source/remote.h"
+#include "remote/source.h"
 
 h5fast_status h5fast_open(const char *path, const h5fast_open_options *options, h5fast_file **file,
                           h5fast_error *error) {

@@ -2,8 +2,6 @@
  *
  * A band is the chunks that hold the same rows. Two are kept decoded, so that neither consecutive
  * reads nor overlapping windows across a band's edge decode a chunk again. */
-#include "api/stream.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,7 +10,9 @@
 #include "api/options.h"
 #include "api/scaling.h"
 #include "api/tensor.h"
-#include "engine/engine.h"
+#include "catalog/dataset.h"
+#include "read/read.h"
+#include "virtual/stream.h"
 
 enum { BLOCK_BYTES = 64 << 10, LOCATED_AT_ONCE = 1024 };
 
@@ -114,10 +114,11 @@ static h5fast_status decode_chunk(h5fast_stream *stream, const h5fast_chunk *chu
                                   const int64_t *origin, uint8_t *out, h5fast_error *error) {
   const h5fast_object *dataset = stream->dataset;
   h5fast_decoded decoded;
-  return stream->decoder ? h5fast_chunk_decode(dataset, origin, chunk, stream->decoder,
-                                               stream->stored, out, 0, &decoded, error)
-                         : h5fast_source_read(stream->source, chunk->offset, (size_t)chunk->size,
-                                              out, dataset->name, error);
+  return stream->decoder
+             ? h5fast_chunk_decode(dataset, stream->source, origin, chunk, stream->decoder,
+                                   stream->stored, out, 0, &decoded, error)
+             : h5fast_source_read(stream->source, chunk->offset, (size_t)chunk->size, out,
+                                  dataset->name, error);
 }
 
 static h5fast_status decode_band(h5fast_stream *stream, int64_t band, h5fast_error *error) {
@@ -355,7 +356,7 @@ static h5fast_status read_whole(h5fast_stream *stream, h5fast_error *error) {
                                            .to = wanted->from,
                                            .from_swapped = wanted->from_swapped,
                                            .to_swapped = wanted->from_swapped}};
-  return h5fast_run(&request, 1, &(h5fast_run_options){.allocated = stream->allocated}, error);
+  return h5fast_read_requests(&request, 1, &(h5fast_call){.allocated = stream->allocated}, error);
 }
 
 static h5fast_status choose_converter(h5fast_stream *stream, h5fast_dtype dtype,
@@ -374,13 +375,17 @@ static h5fast_status choose_converter(h5fast_stream *stream, h5fast_dtype dtype,
                                &stream->converter, error);
 }
 
+static h5fast_status open_source(h5fast_object *source, const h5fast_conversion *conversion,
+                                 int64_t *allocated, h5fast_stream **stream, h5fast_error *error);
+static const h5fast_source_streams source_streams = {open_source, h5fast_stream_read,
+                                                     h5fast_stream_close};
+
 static h5fast_status prepare(h5fast_stream *stream, h5fast_error *error) {
   const h5fast_object *dataset = stream->dataset;
   h5fast_file *file = dataset->file;
   H5FAST_TRY(h5fast_dataset_check_sound(dataset, error));
   if (dataset->slow_reason && !is_only_declined(dataset))
-    return FAIL(stream, H5FAST_E_UNSUPPORTED,
-                "cannot stream what only libhdf5 can read (%s); use h5fast_load_slab",
+    return FAIL(stream, H5FAST_E_UNSUPPORTED, "cannot stream it, because %s; use h5fast_load_slab",
                 dataset->slow_reason);
   if (dataset->type.widened)
     return FAIL(stream, H5FAST_E_UNSUPPORTED,
@@ -395,7 +400,8 @@ static h5fast_status prepare(h5fast_stream *stream, h5fast_error *error) {
   if (stream->row_items == 0 || dataset->shape[0] == 0) return H5FAST_OK;
   if (dataset->slow_reason) return read_whole(stream, error);
   if (dataset->virtual)
-    return h5fast_virtual_stream_open(stream->dataset, &stream->allocated, &stream->virtual, error);
+    return h5fast_virtual_stream_open(stream->dataset, &source_streams, &stream->allocated,
+                                      &stream->virtual, error);
   if (dataset->storage == H5FAST_STORAGE_CHUNKED) return prepare_chunks(stream, error);
   if (h5fast_is_one_run(dataset) && !file->source->bytes) {
     int64_t bytes =
@@ -424,9 +430,8 @@ h5fast_status h5fast_stream_open(h5fast_file *file, const char *name, h5fast_dty
   return status;
 }
 
-h5fast_status h5fast_stream_open_source(h5fast_object *source, const h5fast_conversion *conversion,
-                                        int64_t *allocated, h5fast_stream **stream,
-                                        h5fast_error *error) {
+static h5fast_status open_source(h5fast_object *source, const h5fast_conversion *conversion,
+                                 int64_t *allocated, h5fast_stream **stream, h5fast_error *error) {
   h5fast_stream *made = calloc(1, sizeof *made);
   if (!made) {
     h5fast_status status = H5FAST_OBJECT_FAIL_MEMORY(error, source);

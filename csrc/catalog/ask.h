@@ -1,49 +1,49 @@
 /* The one place that decides who answers a question about a file's metadata: our parser, and
- * libhdf5 only for what that declines. Damage is not declined, so libhdf5 never sees it. */
+ * libhdf5 only for what that declines. Damage is not declined, so libhdf5 never sees it.
+ *
+ *   h5fast_question question = h5fast_question_on(group, error);
+ *   while (h5fast_ask(&question)) question.status = question.whom->count_links(group, &n, error);
+ *
+ * The body may run several times, so it must undo what an earlier run has left. */
 #ifndef H5FAST_ASK_H
 #define H5FAST_ASK_H
 
 #include "format/format.h"
 #include "libhdf5/libhdf5.h"
 
-/* The parser gives this for what it declines, with a message that names the feature. */
-#define H5FAST_DECLINED H5FAST_E_UNSUPPORTED
+typedef struct {
+  const h5fast_metadata *whom; /* NULL at first */
+  h5fast_status status;
+  bool suits_parser;
+  h5fast_attempts attempts; /* libhdf5's */
+} h5fast_question;
 
-/* Whether the parser is asked about its objects. */
+/* Whether the parser is asked about the file's objects. */
 static inline bool h5fast_file_is_parsed(const h5fast_file *file) {
   return file->options.accelerate >= 0 && !file->declined;
 }
 
-/* The status of `call`, a call of the parser, made while the object's file cannot be closed. */
-#define H5FAST_PARSE(object, error, call)                                       \
-  ({                                                                            \
-    h5fast_file *file_ = (object)->file;                                        \
-    h5fast_status parsed_;                                                      \
-    h5fast_call_count *calls_;                                                  \
-    if (file_->closed || !(calls_ = h5fast_source_begin_call(file_->source))) { \
-      parsed_ = h5fast_file_fail_closed(file_, (object)->name, error);          \
-    } else {                                                                    \
-      parsed_ = (call);                                                         \
-      h5fast_source_end_call(file_->source, calls_);                            \
-    }                                                                           \
-    parsed_;                                                                    \
-  })
+static inline h5fast_question h5fast_question_on(const h5fast_object *object, h5fast_error *error) {
+  return (h5fast_question){.suits_parser = object->format,
+                           .attempts = {.file = object->file, .error = error}};
+}
 
-/* `question` is a member of h5fast_metadata. The other arguments are those between its object and
- * its error. Without `is_parsed` the question goes straight to libhdf5. */
-#define H5FAST_ASK_IF(is_parsed, question, object, error, ...)                               \
-  ({                                                                                         \
-    h5fast_status answer_ = H5FAST_DECLINED;                                                 \
-    if (is_parsed) {                                                                         \
-      answer_ = H5FAST_PARSE(object, error,                                                  \
-                             h5fast_format_metadata.question(object, ##__VA_ARGS__, error)); \
-    }                                                                                        \
-    answer_ == H5FAST_DECLINED &&h5fast_file_is_trusted((object)->file)                      \
-        ? h5fast_hdf5_metadata.question(object, ##__VA_ARGS__, error)                        \
-        : answer_;                                                                           \
-  })
-
-#define H5FAST_ASK(question, object, ...) \
-  H5FAST_ASK_IF((object)->format, question, object, __VA_ARGS__)
+/* Chooses whom to ask next, or returns false once `status` is the answer. */
+static inline bool h5fast_ask(h5fast_question *question) {
+  if (!question->whom && question->suits_parser) {
+    question->whom = &h5fast_format_metadata;
+    return true;
+  }
+  if (question->whom == &h5fast_format_metadata &&
+      (question->status != H5FAST_E_UNSUPPORTED ||
+       !h5fast_file_is_trusted(question->attempts.file))) {
+    return false;
+  }
+  question->whom = &h5fast_hdf5_metadata;
+  question->attempts.status = question->status;
+  bool goes_on = h5fast_attempt(&question->attempts);
+  question->status = question->attempts.status;
+  return goes_on;
+}
 
 #endif

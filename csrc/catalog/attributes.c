@@ -11,18 +11,28 @@ static h5fast_status verified(h5fast_object *object, h5fast_status status, h5fas
 
 h5fast_status h5fast_attributes_list(h5fast_object *object, bool as_created, h5fast_listing *names,
                                      h5fast_error *error) {
-  h5fast_status status = H5FAST_ASK(list_attributes, object, error, names);
-  return h5fast_listing_finish(names, as_created, verified(object, status, error));
+  h5fast_question question = h5fast_question_on(object, error);
+  while (h5fast_ask(&question)) {
+    h5fast_listing_empty(names);
+    question.status = question.whom->list_attributes(object, names, error);
+  }
+  return h5fast_listing_finish(names, as_created, verified(object, question.status, error));
 }
 
 h5fast_status h5fast_attributes_count(h5fast_object *object, int64_t *count, h5fast_error *error) {
-  return verified(object, H5FAST_ASK(count_attributes, object, error, count), error);
+  h5fast_question question = h5fast_question_on(object, error);
+  while (h5fast_ask(&question))
+    question.status = question.whom->count_attributes(object, count, error);
+  return verified(object, question.status, error);
 }
 
 h5fast_status h5fast_attribute_find(h5fast_object *object, const char *name, h5fast_arena *arena,
                                     h5fast_attribute *attribute, h5fast_error *error) {
   if (!*name) return H5FAST_E_NOT_FOUND;
-  return H5FAST_ASK(find_attribute, object, error, name, arena, attribute);
+  h5fast_question question = h5fast_question_on(object, error);
+  while (h5fast_ask(&question))
+    question.status = question.whom->find_attribute(object, name, arena, attribute, error);
+  return question.status;
 }
 
 h5fast_status h5fast_attribute_read(h5fast_object *object, const h5fast_attribute *attribute,
@@ -34,8 +44,9 @@ h5fast_status h5fast_attribute_read(h5fast_object *object, const h5fast_attribut
   }
   if (count == 0) return H5FAST_OK;
   memset(*items, 0, (size_t)count * attribute->type.memory_size);
-  return verified(
-      object,
-      H5FAST_ASK_IF(attribute->stored, read_attribute, object, error, attribute, arena, *items),
-      error);
+  h5fast_question question = h5fast_question_on(object, error);
+  question.suits_parser = attribute->stored;
+  while (h5fast_ask(&question))
+    question.status = question.whom->read_attribute(object, attribute, arena, *items, error);
+  return verified(object, question.status, error);
 }

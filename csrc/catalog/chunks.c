@@ -1,9 +1,9 @@
 /* From a chunk's coordinates to its place in the file, and from there to its decoded bytes. */
-#include "catalog/ask.h"
 #include "catalog/dataset.h"
+#include "format/format.h"
 
-/* Corrects the mask of a chunk that crosses the edge of a dataset with `raw_edge_chunks`. */
-static void mind_edge(const h5fast_object *dataset, const int64_t *origin, h5fast_chunk *chunk) {
+void h5fast_chunk_mind_edge(const h5fast_object *dataset, const int64_t *origin,
+                            h5fast_chunk *chunk) {
   for (int axis = 0; dataset->raw_edge_chunks && axis < dataset->rank; axis++) {
     if (dataset->chunk_shape[axis] > dataset->shape[axis] - origin[axis])
       chunk->skip_mask = UINT32_MAX;
@@ -12,8 +12,7 @@ static void mind_edge(const h5fast_object *dataset, const int64_t *origin, h5fas
 
 h5fast_status h5fast_chunks_locate(h5fast_object *dataset, const int64_t *origins, size_t count,
                                    h5fast_chunk *chunks, h5fast_error *error) {
-  H5FAST_TRY(H5FAST_PARSE(dataset, error,
-                          h5fast_format_locate_chunks(dataset, origins, count, chunks, error)));
+  H5FAST_TRY(h5fast_format_locate_chunks(dataset, origins, count, chunks, error));
   const h5fast_pipeline *pipeline = &dataset->pipeline;
   const int64_t *origin = origins;
   for (h5fast_chunk *chunk = chunks; chunk < chunks + count; chunk++, origin += dataset->rank) {
@@ -24,25 +23,8 @@ h5fast_status h5fast_chunks_locate(h5fast_object *dataset, const int64_t *origin
                               ? "it has the wrong size"
                               : NULL;
     if (problem) return h5fast_chunk_fail(dataset, origin, H5FAST_E_FORMAT, problem, error);
-    mind_edge(dataset, origin, chunk);
+    h5fast_chunk_mind_edge(dataset, origin, chunk);
   }
-  return H5FAST_OK;
-}
-
-h5fast_status h5fast_chunk_size(h5fast_object *dataset, const int64_t *origin, h5fast_chunk *chunk,
-                                h5fast_error *error) {
-  return dataset->format ? h5fast_chunks_locate(dataset, origin, 1, chunk, error)
-                         : h5fast_hdf5_size_chunk(dataset, origin, &chunk->size, error);
-}
-
-h5fast_status h5fast_chunk_fetch(h5fast_object *dataset, const int64_t *origin, h5fast_chunk *chunk,
-                                 uint8_t *stored, h5fast_error *error) {
-  if (dataset->format) {
-    return h5fast_source_read(dataset->file->source, chunk->offset, (size_t)chunk->size, stored,
-                              dataset->name, error);
-  }
-  H5FAST_TRY(h5fast_hdf5_read_chunk(dataset, origin, chunk, stored, error));
-  mind_edge(dataset, origin, chunk);
   return H5FAST_OK;
 }
 
@@ -71,11 +53,11 @@ h5fast_status h5fast_chunk_decode_from(const h5fast_object *dataset, const int64
   return h5fast_chunk_fail(dataset, origin, status, decoded->problem, error);
 }
 
-h5fast_status h5fast_chunk_decode(const h5fast_object *dataset, const int64_t *origin,
-                                  const h5fast_chunk *chunk, h5fast_decoder *decoder,
-                                  uint8_t *buffer, void *out, size_t plane_count,
-                                  h5fast_decoded *decoded, h5fast_error *error) {
-  const h5fast_source *source = dataset->file->source;
+h5fast_status h5fast_chunk_decode(const h5fast_object *dataset, const h5fast_source *source,
+                                  const int64_t *origin, const h5fast_chunk *chunk,
+                                  h5fast_decoder *decoder, uint8_t *buffer, void *out,
+                                  size_t plane_count, h5fast_decoded *decoded,
+                                  h5fast_error *error) {
   if (buffer) {
     H5FAST_TRY(h5fast_source_read(source, chunk->offset, (size_t)chunk->size, buffer, dataset->name,
                                   error));

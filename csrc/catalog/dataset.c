@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "catalog/ask.h"
-#include "catalog/virtual.h"
+#include "catalog/virtual_hooks.h"
 #include "format/values.h"
 
 /* Keras stores bfloat16 as an opaque type, and says so in a string attribute. */
@@ -33,7 +33,7 @@ static h5fast_status look_for_bfloat16_mark(h5fast_object *dataset, h5fast_error
 
 /* libhdf5 reads past the end of storage that is too small, from the file or from its heap. */
 static const char *find_damage(const h5fast_object *dataset) {
-  if (dataset->virtual) return dataset->virtual->damage;
+  if (dataset->virtual) return dataset->damage;
   bool is_contiguous = dataset->storage == H5FAST_STORAGE_CONTIGUOUS;
   if (dataset->rank < 0 || (dataset->type.has_pointers && !dataset->format) ||
       (!is_contiguous && dataset->storage != H5FAST_STORAGE_COMPACT)) {
@@ -85,6 +85,7 @@ h5fast_status h5fast_dataset_complete(h5fast_object *dataset, h5fast_error *erro
   }
   if (dataset->storage == H5FAST_STORAGE_VIRTUAL)
     H5FAST_TRY(h5fast_virtual_prepare(dataset, error));
+  dataset->pipeline.plugins = &h5fast_plugins;
   dataset->damage = find_damage(dataset);
   dataset->slow_reason = find_slow_reason(dataset);
   return H5FAST_OK;
@@ -98,29 +99,35 @@ h5fast_status h5fast_dataset_check_sound(const h5fast_object *dataset, h5fast_er
 
 h5fast_status h5fast_dataset_measure(h5fast_object *dataset, int64_t *bytes, h5fast_error *error) {
   *bytes = dataset->stored_bytes;
-  return dataset->chunk_shape ? H5FAST_ASK(measure_chunks, dataset, error, bytes) : H5FAST_OK;
-}
-
-h5fast_status h5fast_dataset_decode(const h5fast_object *dataset, const h5fast_type *type,
-                                    const void *stored, size_t count, h5fast_arena *arena,
-                                    void *out, h5fast_error *error) {
-  return H5FAST_PARSE(dataset, error,
-                      h5fast_values_decode(dataset, type, stored, count, arena, out, error));
+  if (!dataset->chunk_shape) return H5FAST_OK;
+  h5fast_question question = h5fast_question_on(dataset, error);
+  while (h5fast_ask(&question))
+    question.status = question.whom->measure_chunks(dataset, bytes, error);
+  return question.status;
 }
 
 h5fast_status h5fast_dataset_read_fill(h5fast_object *dataset, h5fast_arena *arena, void *out,
                                        h5fast_error *error) {
-  return H5FAST_ASK(read_fill, dataset, error, arena, out);
+  h5fast_question question = h5fast_question_on(dataset, error);
+  while (h5fast_ask(&question))
+    question.status = question.whom->read_fill(dataset, arena, out, error);
+  return question.status;
 }
 
 h5fast_status h5fast_dataset_list_mappings(h5fast_object *dataset, h5fast_arena *arena,
                                            h5fast_mapping **mappings, size_t *count,
                                            h5fast_error *error) {
-  return H5FAST_ASK(list_mappings, dataset, error, arena, mappings, count);
+  h5fast_question question = h5fast_question_on(dataset, error);
+  while (h5fast_ask(&question))
+    question.status = question.whom->list_mappings(dataset, arena, mappings, count, error);
+  return question.status;
 }
 
 h5fast_status h5fast_region_read(h5fast_object *object, const uint8_t *reference,
                                  h5fast_arena *arena, uint64_t *address, h5fast_selection *region,
                                  h5fast_error *error) {
-  return H5FAST_ASK(read_region, object, error, reference, arena, address, region);
+  h5fast_question question = h5fast_question_on(object, error);
+  while (h5fast_ask(&question))
+    question.status = question.whom->read_region(object, reference, arena, address, region, error);
+  return question.status;
 }

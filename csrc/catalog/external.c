@@ -8,8 +8,8 @@
 #include <string.h>
 
 #include "catalog/file.h"
-#include "catalog/remote_paths.h"
-#include "source/remote.h"
+#include "remote/paths.h"
+#include "remote/source.h"
 
 /* On the heap, to spare the caller's stack. */
 typedef struct {

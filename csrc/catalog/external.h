@@ -14,8 +14,4 @@ h5fast_status h5fast_external_open(h5fast_file *from, const char *object, h5fast
                                    const char *target, h5fast_file **file, bool *exists,
                                    h5fast_error *error);
 
-/* h5fast_dataset_guard for raw files, which libhdf5 reads without our driver. */
-h5fast_status h5fast_raw_files_guard(h5fast_object *dataset, const int64_t *start,
-                                     const int64_t *count, h5fast_error *error);
-
 #endif

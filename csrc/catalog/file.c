@@ -5,18 +5,20 @@
 #include <string.h>
 
 #include "catalog/ask.h"
-#include "catalog/virtual.h"
+#include "catalog/virtual_hooks.h"
 #include "codec/cache.h"
 #include "os/machine.h"
+#include "remote/source.h"
 #include "source/probe.h"
-#include "source/remote.h"
 
 static void destroy(h5fast_file *file) {
   int saved_errno = errno;
   h5fast_format_close(file);
   h5fast_virtuals_free(file);
   h5fast_cache_release(file->cache);
+  h5fast_remote *remote = file->source ? file->source->remote : NULL;
   h5fast_source_free(file->source);
+  h5fast_remote_release(remote);
   free(file->name);
   free(file->path);
   free(file->boundary);
@@ -73,12 +75,12 @@ static h5fast_status read_source(h5fast_file *file, const char *path, h5fast_err
   h5fast_source_share(file->source);
   if (options->accelerate >= 0) {
     h5fast_status status = h5fast_format_open(file, h5fast_source_is_remote(file->source), error);
-    if (!h5fast_file_is_trusted(file) || (status && status != H5FAST_DECLINED)) return status;
+    if (!h5fast_file_is_trusted(file) || (status && status != H5FAST_E_UNSUPPORTED)) return status;
     if (status) file->declined = h5fast_format_declined();
     /* libhdf5 can wait until it is needed, unless the file may have outgrown us by then. */
     if (!status && (options->detect_changes >= 0 || file->source->remote)) return H5FAST_OK;
   }
-  return h5fast_hdf5_open(file, NULL, error);
+  return h5fast_hdf5_open(file, error);
 }
 
 /* `status` is that of opening the source. */

@@ -13,16 +13,16 @@ typedef struct {
 } allocation;
 
 static h5fast_status describe(h5fast_object *object, h5fast_error *error) {
-  const h5fast_file *file = object->file;
-  object->declined = file->declined;
-  if (h5fast_file_is_parsed(file)) {
-    h5fast_status status =
-        H5FAST_PARSE(object, error, h5fast_format_metadata.describe(object, error));
-    if (status != H5FAST_DECLINED || !h5fast_file_is_trusted(file)) return status;
-    object->declined = h5fast_format_declined();
-    object->rank = -1;
+  h5fast_question question = h5fast_question_on(object, error);
+  question.suits_parser = h5fast_file_is_parsed(object->file);
+  while (h5fast_ask(&question)) {
+    if (question.whom == &h5fast_hdf5_metadata) {
+      object->declined = question.suits_parser ? h5fast_format_declined() : object->file->declined;
+      object->rank = -1;
+    }
+    question.status = question.whom->describe(object, error);
   }
-  return h5fast_hdf5_metadata.describe(object, error);
+  return question.status;
 }
 
 /* A named type that cannot be read fails only those who ask for its type, and so stops no walk. Not
@@ -94,9 +94,16 @@ void h5fast_object_release(h5fast_object *object) {
 
 h5fast_status h5fast_group_list(h5fast_object *group, bool as_created, h5fast_listing *listing,
                                 h5fast_error *error) {
-  return h5fast_listing_finish(listing, as_created, H5FAST_ASK(list_links, group, error, listing));
+  h5fast_question question = h5fast_question_on(group, error);
+  while (h5fast_ask(&question)) {
+    h5fast_listing_empty(listing);
+    question.status = question.whom->list_links(group, listing, error);
+  }
+  return h5fast_listing_finish(listing, as_created, question.status);
 }
 
 h5fast_status h5fast_group_count(h5fast_object *group, int64_t *count, h5fast_error *error) {
-  return H5FAST_ASK(count_links, group, error, count);
+  h5fast_question question = h5fast_question_on(group, error);
+  while (h5fast_ask(&question)) question.status = question.whom->count_links(group, count, error);
+  return question.status;
 }

@@ -5,8 +5,8 @@
 #include "catalog/ask.h"
 #include "catalog/external.h"
 #include "catalog/object.h"
-#include "catalog/prefetch.h"
 #include "catalog/suggest.h"
+#include "remote/transport.h"
 
 enum { MOST_LINKS_FOLLOWED = 16 }; /* as libhdf5 */
 
@@ -127,9 +127,11 @@ static h5fast_status find_link(lookup *search, h5fast_object *group, const char 
   }
   const char *name = h5fast_arena_copy(search->arena, start, length);
   if (!name) return fail_memory(search);
-  h5fast_status status = H5FAST_ASK(find_link, group, search->error, name, search->arena, link);
-  if (status == H5FAST_E_NOT_FOUND && search->error) fail_missing(search, group, name);
-  return status;
+  h5fast_question question = h5fast_question_on(group, search->error);
+  while (h5fast_ask(&question))
+    question.status = question.whom->find_link(group, name, search->arena, link, search->error);
+  if (question.status == H5FAST_E_NOT_FOUND && search->error) fail_missing(search, group, name);
+  return question.status;
 }
 
 static h5fast_status walk(lookup *search, h5fast_file *file, h5fast_object *group, const char *path,
@@ -165,12 +167,9 @@ static h5fast_status find_directly(lookup *search, h5fast_file *file, h5fast_obj
   if (!name[1] || (group && (!group->format || group->kind != H5FAST_GROUP)))
     return H5FAST_E_NOT_FOUND;
   if (group && strcmp(group->name, "/") != 0) name += strlen(group->name);
-  h5fast_call_count *calls = h5fast_source_begin_call(file->source);
-  if (!calls) return H5FAST_E_NOT_FOUND;
   h5fast_status status = h5fast_format_find_path(file, group, name, address, search->error);
-  h5fast_source_end_call(file->source, calls);
   /* Damage is left to the walk as well, which names the group that has it. */
-  return status == H5FAST_E_FORMAT || status == H5FAST_DECLINED ? H5FAST_E_NOT_FOUND : status;
+  return status == H5FAST_E_FORMAT || status == H5FAST_E_UNSUPPORTED ? H5FAST_E_NOT_FOUND : status;
 }
 
 static h5fast_status find(lookup *search, h5fast_file *file, h5fast_object *group, const char *path,
@@ -192,6 +191,19 @@ static h5fast_status find(lookup *search, h5fast_file *file, h5fast_object *grou
   return status ? status : h5fast_object_at(file, address, name, object, search->error);
 }
 
+/* A program that has had to wait for a few lookups will make more, so the tree is fetched, with
+ * about as many bytes as the waits so far would have brought. */
+static h5fast_status note_slow_lookup(h5fast_file *file, h5fast_error *error) {
+  enum { BYTES_PER_WAIT = 1 << 20 };
+  int waits = ++file->source->remote->slow_lookups;
+  if ((waits != 4 && waits != 16 && waits != 32) || !h5fast_file_is_parsed(file)) return H5FAST_OK;
+  h5fast_address_set done = {0};
+  h5fast_status status =
+      h5fast_format_prefetch_tree(file, file->root, -1, waits * BYTES_PER_WAIT, &done, error);
+  h5fast_address_set_free(&done);
+  return status;
+}
+
 h5fast_status h5fast_object_find_comparing(h5fast_file *file, h5fast_object *group,
                                            const char *path, int most_names, h5fast_object **object,
                                            h5fast_error *error) {
@@ -204,8 +216,7 @@ h5fast_status h5fast_object_find_comparing(h5fast_file *file, h5fast_object *gro
   const h5fast_remote *remote = file->source->remote;
   int fetches = remote ? remote->fetches : 0;
   h5fast_status status = find(&search, file, group, path, object);
-  if (remote && !status && remote->fetches != fetches && !h5fast_misses_current() &&
-      (status = h5fast_note_slow_lookup(file, error))) {
+  if (remote && !status && remote->fetches != fetches && (status = note_slow_lookup(file, error))) {
     h5fast_object_release(*object);
     *object = NULL;
   }

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/address_set.h"
-#include "catalog/prefetch.h"
+#include "format/format.h"
 
 enum { FREE_REPEATS = 50000, REPEATS_PER_LINK = 100 };
 
@@ -40,11 +40,11 @@ struct h5fast_walk {
 static h5fast_status enter(h5fast_walk *walk, h5fast_walk_entry *entry, known_group *known,
                            h5fast_error *error) {
   h5fast_object *group = entry->object;
-  if (h5fast_source_is_remote(group->file->source) &&
+  if (group->format && h5fast_source_is_remote(group->file->source) &&
       !h5fast_address_set_find(&walk->prefetched, group->address)) {
     int levels = walk->options.depth - entry->depth;
-    H5FAST_TRY(
-        h5fast_prefetch_tree(group, levels, H5FAST_PREFETCH_BYTES, &walk->prefetched, error));
+    H5FAST_TRY(h5fast_format_prefetch_tree(group->file, group->address, levels,
+                                           H5FAST_PREFETCH_BYTES, &walk->prefetched, error));
   }
   level *below = calloc(1, sizeof *below);
   if (!below) return H5FAST_OBJECT_FAIL_MEMORY(error, group);

@@ -16,7 +16,7 @@ typedef struct {
 } buffer;
 
 struct h5fast_decoder {
-  void *states[CODEC_COUNT];
+  void *states[CODEC_COUNT + 1]; /* plugins have the last, which stays NULL */
   buffer buffers[2], scratch;
 };
 
@@ -85,7 +85,8 @@ static needs find_needs(const h5fast_pipeline *pipeline) {
   needs found = {0};
   for (const stage *next = stages; next < stages + count; next++) {
     const h5fast_codec *codec = h5fast_codec_find(next->filter->id);
-    if (!codec) continue;
+    if (next->filter->id == H5FAST_FILTER_FLETCHER32) continue;
+    if (!codec && !(codec = pipeline->plugins)) continue;
     found.buffer_count = H5FAST_MIN(found.buffer_count + 1, 2);
     found.needs_scratch |= codec->needs_scratch;
     found.buffer_bytes = next->size;
@@ -115,7 +116,7 @@ static bool grow(buffer *spare, size_t size) {
 }
 
 static bool create_state(h5fast_decoder *decoder, size_t index) {
-  if (!codecs[index]->create) return true;
+  if (index == CODEC_COUNT || !codecs[index]->create) return true;
   if (!decoder->states[index]) decoder->states[index] = codecs[index]->create();
   return decoder->states[index] != NULL;
 }
@@ -149,8 +150,7 @@ h5fast_status h5fast_decoder_reserve(h5fast_decoder *decoder, const h5fast_pipel
   const needs found = find_needs(pipeline);
   if (found.allocates || !h5fast_pipeline_is_built_in(pipeline)) return H5FAST_E_UNSUPPORTED;
   for (int i = 0; i < pipeline->count; i++) {
-    size_t index = codec_index(pipeline->filters[i].id);
-    if (index < CODEC_COUNT && !create_state(decoder, index)) return H5FAST_E_MEMORY;
+    if (!create_state(decoder, codec_index(pipeline->filters[i].id))) return H5FAST_E_MEMORY;
   }
   const size_t size = (size_t)found.buffer_bytes;
   for (int i = 0; i < found.buffer_count; i++) {
@@ -179,8 +179,8 @@ static buffer *find_spare(h5fast_decoder *decoder, const h5fast_decoded *decoded
 }
 
 /* Undoes one filter on the `*size` bytes of `decoded`, into `out` or else a spare buffer. */
-static h5fast_status undo(h5fast_decoder *decoder, const stage *next, uint8_t *out,
-                          h5fast_decoded *decoded, size_t *size) {
+static h5fast_status undo(h5fast_decoder *decoder, const h5fast_pipeline *pipeline,
+                          const stage *next, uint8_t *out, h5fast_decoded *decoded, size_t *size) {
   if (next->filter->id == H5FAST_FILTER_FLETCHER32) {
     if (!h5fast_fletcher32_matches(decoded->bytes, *size)) {
       return fail(decoded, H5FAST_E_FORMAT, "its checksum does not match");
@@ -189,12 +189,11 @@ static h5fast_status undo(h5fast_decoder *decoder, const stage *next, uint8_t *o
     return H5FAST_OK;
   }
   const size_t index = codec_index(next->filter->id);
-  if (index == CODEC_COUNT) {
-    return fail(decoded, H5FAST_E_UNSUPPORTED, "it needs a filter that is not built in");
-  }
+  const h5fast_codec *codec = index < CODEC_COUNT ? codecs[index] : pipeline->plugins;
+  if (!codec) return fail(decoded, H5FAST_E_UNSUPPORTED, "it needs a filter that is not built in");
   buffer *spare = find_spare(decoder, decoded);
   if (!create_state(decoder, index) || (!out && !grow(spare, (size_t)next->size)) ||
-      (codecs[index]->needs_scratch && !grow(&decoder->scratch, (size_t)next->size))) {
+      (codec->needs_scratch && !grow(&decoder->scratch, (size_t)next->size))) {
     return fail(decoded, H5FAST_E_MEMORY, NULL);
   }
   h5fast_step step = {.in = decoded->bytes,
@@ -204,7 +203,7 @@ static h5fast_status undo(h5fast_decoder *decoder, const stage *next, uint8_t *o
                       .filter = next->filter,
                       .state = decoder->states[index],
                       .scratch = decoder->scratch.bytes};
-  h5fast_status status = codecs[index]->decode(&step);
+  h5fast_status status = codec->decode(&step);
   if (status != H5FAST_OK) return fail(decoded, status, step.problem);
   decoded->bytes = step.out;
   *size = step.out_bytes;
@@ -225,14 +224,14 @@ h5fast_status h5fast_decode(h5fast_decoder *decoder, const h5fast_pipeline *pipe
   *decoded = (h5fast_decoded){.bytes = stored, .in_planes = in_planes};
   size_t size = stored_bytes;
   for (int i = count - 1; i >= last; i--) {
-    H5FAST_TRY(undo(decoder, &stages[i], i == last ? out : NULL, decoded, &size));
+    H5FAST_TRY(undo(decoder, pipeline, &stages[i], i == last ? out : NULL, decoded, &size));
     if (stages[i].exact) H5FAST_TRY(check_size(decoded, size, (size_t)stages[i].size, padding));
   }
   H5FAST_TRY(check_size(decoded, size, whole, padding));
   if (size < whole && in_planes) {
     /* The planes of a short chunk are short too, which the caller would not know. */
     decoded->in_planes = false;
-    H5FAST_TRY(undo(decoder, &stages[0], NULL, decoded, &size));
+    H5FAST_TRY(undo(decoder, pipeline, &stages[0], NULL, decoded, &size));
   }
   if (size < whole && !out) {
     buffer *spare = find_spare(decoder, decoded);

@@ -21,7 +21,7 @@ typedef struct {
   bool overflowed;     /* it failed for want of capacity */
 } h5fast_step;
 
-typedef struct {
+typedef struct h5fast_codec {
   uint32_t id;
   h5fast_status (*decode)(h5fast_step *step);
   /* The writer chooses the size of its blocks, whose prefixes can make data five times as long. */

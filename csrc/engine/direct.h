@@ -3,8 +3,8 @@
 #define H5FAST_DIRECT_H
 
 #include "convert/item_map.h"
-#include "engine/engine.h"
 #include "engine/tuning.h"
+#include "model/request.h"
 
 static inline bool h5fast_copies_stored(const h5fast_conversion *conversion,
                                         const h5fast_type *type) {
@@ -21,7 +21,7 @@ static inline bool h5fast_is_direct(const h5fast_request *request, int64_t *offs
   const h5fast_object *dataset = request->dataset;
   if (dataset->kind != H5FAST_DATASET || !h5fast_is_one_run(dataset) || dataset->slow_reason ||
       dataset->damage || h5fast_source_is_volatile(dataset->file->source) || request->flat ||
-      !h5fast_copies_stored(&request->conversion, &dataset->type)) {
+      request->form.type || !h5fast_copies_stored(&request->conversion, &dataset->type)) {
     return false;
   }
   int64_t pitch = (int64_t)dataset->type.size, bytes = pitch;

@@ -32,8 +32,7 @@ typedef struct {
 } queue;
 
 typedef struct {
-  const h5fast_object *dataset;
-  int64_t offset;
+  h5fast_stored stored;
   const h5fast_converter *converter;
   h5fast_workspace **workspace;
   h5fast_error *error;
@@ -46,15 +45,6 @@ typedef struct {
   int64_t low, length;
   bool sparse; /* cheaper to read in parts */
 } span;
-
-h5fast_status h5fast_fail_overflow(const h5fast_object *dataset, const h5fast_converter *converter,
-                                   h5fast_error *error) {
-  return H5FAST_OBJECT_FAIL(error, H5FAST_E_DTYPE, dataset,
-                            "one of its %s values does not fit %s; read it as a wider type, or "
-                            "saturate with casting=\"unsafe\"",
-                            h5fast_dtype_text(converter->conversion.from),
-                            h5fast_dtype_text(converter->conversion.to));
-}
 
 static span span_of(const h5fast_box_axis *axes, int rank, int64_t gap) {
   span whole = {0, 1, false};
@@ -88,8 +78,8 @@ static bool scatter_read(const fetch *from, const delivery *what, const void *by
 
 static h5fast_status flush(const fetch *from) {
   queue *waiting = from->waiting;
-  const h5fast_object *dataset = from->dataset;
-  H5FAST_TRY(h5fast_source_read_many(dataset->file->source, waiting->reads, waiting->count,
+  const h5fast_object *dataset = from->stored.dataset;
+  H5FAST_TRY(h5fast_source_read_many(from->stored.source, waiting->reads, waiting->count,
                                      dataset->name, from->error));
   for (int i = 0; i < waiting->count; i++) {
     const delivery *what = &waiting->deliveries[i];
@@ -104,10 +94,10 @@ static h5fast_status flush(const fetch *from) {
 
 static h5fast_status read_elements(const fetch *from, int64_t first, int64_t count, void *to,
                                    const delivery *what) {
-  int64_t offset = from->offset + first * from->converter->from_size;
+  int64_t offset = from->stored.offset + first * from->converter->from_size;
   int64_t size = count * from->converter->from_size;
   if (from->hints) {
-    h5fast_hints_add_to(from->hints, from->dataset->file->source, offset, size, to);
+    h5fast_hints_add_to(from->hints, from->stored.source, offset, size, to);
     return H5FAST_OK;
   }
   queue *waiting = from->waiting;
@@ -130,10 +120,10 @@ static h5fast_status read_in_place(const fetch *from, int64_t first, int64_t cou
 /* On AMD's Zen 3 the kernel's copy takes five times as long if its destination is just ahead of its
  * source within their pages. */
 static bool copies_slowly(const fetch *from, int64_t first, const void *to) {
-  int64_t offset = from->offset + first * from->converter->from_size;
+  int64_t offset = from->stored.offset + first * from->converter->from_size;
   uintptr_t lead =
-      ((uintptr_t)to - h5fast_source_position(from->dataset->file->source, offset)) % PAGE_BYTES;
-  return lead > 0 && lead < 32 && !from->dataset->file->source->remote;
+      ((uintptr_t)to - h5fast_source_position(from->stored.source, offset)) % PAGE_BYTES;
+  return lead > 0 && lead < 32 && h5fast_source_descriptor(from->stored.source) >= 0;
 }
 
 /* Reads the elements [low, high) at once, for `what` to select from. */
@@ -141,7 +131,7 @@ static h5fast_status read_through_block(const fetch *from, delivery what, int64_
                                         int64_t high) {
   if (from->hints) return read_elements(from, low, high - low, NULL, NULL);
   if (!h5fast_workspace_acquire(from->workspace)) {
-    return H5FAST_OBJECT_FAIL_MEMORY(from->error, from->dataset);
+    return H5FAST_OBJECT_FAIL_MEMORY(from->error, from->stored.dataset);
   }
   int64_t size = (high - low) * from->converter->from_size;
   if (from->waiting->block_bytes + size > H5FAST_BLOCK_BYTES) H5FAST_TRY(flush(from));
@@ -178,7 +168,7 @@ static h5fast_status read_axes(const fetch *from, h5fast_box_axis *axes, int ran
     return read_in_place(from, first, axes->count, to);
   }
 
-  int64_t gap = from->dataset->file->source->costs.gap_bytes / converter->from_size;
+  int64_t gap = from->stored.source->costs.gap_bytes / converter->from_size;
   int64_t capacity = H5FAST_BLOCK_BYTES / converter->from_size;
   span item = span_of(axes + 1, rank - 1, gap);
   bool copies_long_runs = ends_in_copy && axes[rank - 1].count >= gap;
@@ -201,9 +191,9 @@ static h5fast_status read_axes(const fetch *from, h5fast_box_axis *axes, int ran
 }
 
 static h5fast_status read_box(const fetch *from, const h5fast_box *box) {
-  if (h5fast_items_are_wide(from->dataset->file->source, from->converter)) {
-    return h5fast_fetch_wide_items(from->dataset, from->offset, box, from->converter,
-                                   from->workspace, from->hints, from->error);
+  if (h5fast_items_are_wide(from->stored.source, from->converter)) {
+    return h5fast_fetch_wide_items(from->stored, box, from->converter, from->workspace, from->hints,
+                                   from->error);
   }
   h5fast_box_axis axes[H5FAST_MAX_NDIM];
   axes[0] = box->axes[0];
@@ -212,24 +202,24 @@ static h5fast_status read_box(const fetch *from, const h5fast_box *box) {
   return from->hints ? H5FAST_OK : flush(from);
 }
 
-h5fast_status h5fast_fetch(const h5fast_object *dataset, int64_t offset, const h5fast_box *box,
+h5fast_status h5fast_fetch(h5fast_stored stored, const h5fast_box *box,
                            const h5fast_converter *converter, h5fast_workspace **workspace,
                            h5fast_error *error) {
-  const uint8_t *bytes = dataset->file->source->bytes;
+  const uint8_t *bytes = stored.source->bytes;
   if (bytes) {
-    h5fast_block block = {converter, bytes + offset, 0};
+    h5fast_block block = {converter, bytes + stored.offset, 0};
     if (h5fast_scatter(&block, box->axes, box->rank, box->first, box->to)) return H5FAST_OK;
-    return h5fast_fail_overflow(dataset, converter, error);
+    return h5fast_fail_overflow(stored.dataset, converter, error);
   }
   queue waiting;
   waiting.count = 0;
   waiting.block_bytes = 0;
-  return read_box(&(fetch){dataset, offset, converter, workspace, error, &waiting, NULL}, box);
+  return read_box(&(fetch){stored, converter, workspace, error, &waiting, NULL}, box);
 }
 
-void h5fast_fetch_hint(const h5fast_object *dataset, int64_t offset, const h5fast_box *box,
+void h5fast_fetch_hint(h5fast_stored stored, const h5fast_box *box,
                        const h5fast_converter *converter, h5fast_hints *hints) {
-  read_box(&(fetch){dataset, offset, converter, .hints = hints}, box);
+  read_box(&(fetch){stored, converter, .hints = hints}, box);
 }
 
 int64_t h5fast_fetch_cost(const h5fast_box *box, const h5fast_converter *converter,

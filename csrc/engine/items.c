@@ -64,8 +64,7 @@ bool h5fast_scatter_items(const h5fast_block *block, const h5fast_box_axis *axes
 }
 
 typedef struct {
-  const h5fast_object *dataset;
-  int64_t offset;
+  h5fast_stored stored;
   const h5fast_converter *converter;
   uint8_t *item; /* room for a stored one; NULL if it is read straight into the destination */
   h5fast_hints *hints;
@@ -73,15 +72,16 @@ typedef struct {
 } wide_fetch;
 
 static h5fast_status fetch_item(const wide_fetch *from, int64_t number, char *to) {
-  const h5fast_object *dataset = from->dataset;
+  const h5fast_object *dataset = from->stored.dataset;
   const h5fast_item_map *map = from->converter->conversion.items;
-  int64_t offset = from->offset + number * (int64_t)map->from_size + (int64_t)map->used_start;
+  int64_t offset =
+      from->stored.offset + number * (int64_t)map->from_size + (int64_t)map->used_start;
   size_t size = map->used_end - map->used_start;
   if (from->hints) {
-    h5fast_hints_add(from->hints, dataset->file->source, offset, (int64_t)size);
+    h5fast_hints_add(from->hints, from->stored.source, offset, (int64_t)size);
     return H5FAST_OK;
   }
-  H5FAST_TRY(h5fast_source_read(dataset->file->source, offset, size,
+  H5FAST_TRY(h5fast_source_read(from->stored.source, offset, size,
                                 from->item ? (char *)from->item + map->used_start : to,
                                 dataset->name, from->error));
   if (!from->item || h5fast_convert(from->converter, from->item, 0, to, 0, 1)) return H5FAST_OK;
@@ -98,14 +98,14 @@ static h5fast_status fetch_axes(const wide_fetch *from, const h5fast_box_axis *a
   return H5FAST_OK;
 }
 
-h5fast_status h5fast_fetch_wide_items(const h5fast_object *dataset, int64_t offset,
-                                      const h5fast_box *box, const h5fast_converter *converter,
+h5fast_status h5fast_fetch_wide_items(h5fast_stored stored, const h5fast_box *box,
+                                      const h5fast_converter *converter,
                                       h5fast_workspace **workspace, h5fast_hints *hints,
                                       h5fast_error *error) {
-  wide_fetch from = {dataset, offset, converter, NULL, hints, error};
+  wide_fetch from = {stored, converter, NULL, hints, error};
   if (!hints && !converter->copies &&
       !(from.item = h5fast_workspace_buffer(workspace, converter->from_size))) {
-    return H5FAST_OBJECT_FAIL_MEMORY(error, dataset);
+    return H5FAST_OBJECT_FAIL_MEMORY(error, stored.dataset);
   }
   return fetch_axes(&from, box->axes, box->rank, box->first, box->to);
 }

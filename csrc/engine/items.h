@@ -4,8 +4,9 @@
 #define H5FAST_ENGINE_ITEMS_H
 
 #include "convert/item_map.h"
-#include "engine/fetch.h"
-#include "engine/scatter.h"
+#include "engine/block.h"
+#include "engine/workspace.h"
+#include "source/hints.h"
 
 /* Makes a converter of numbers take them from a `widened` integer type. False for want of memory.
  */
@@ -27,8 +28,8 @@ static inline bool h5fast_items_are_wide(const h5fast_source *source,
 }
 
 /* As h5fast_fetch, for such items; or as h5fast_fetch_hint, if `hints` is set. */
-h5fast_status h5fast_fetch_wide_items(const h5fast_object *dataset, int64_t offset,
-                                      const h5fast_box *box, const h5fast_converter *converter,
+h5fast_status h5fast_fetch_wide_items(h5fast_stored stored, const h5fast_box *box,
+                                      const h5fast_converter *converter,
                                       h5fast_workspace **workspace, h5fast_hints *hints,
                                       h5fast_error *error);
 

@@ -12,38 +12,27 @@
 
 #include <inttypes.h>
 
-#include "engine/fetch.h"
-#include "engine/items.h"
+#include "catalog/dataset.h"
+#include "convert/item_map.h"
 #include "engine/sort.h"
 #include "engine/tuning.h"
+#include "engine/workspace.h"
 
-h5fast_status h5fast_check_limit(const h5fast_object *dataset, int64_t needed,
-                                 h5fast_error *error) {
-  int64_t limit = dataset->file->options.max_bytes;
-  if (needed <= limit && needed < INT64_MAX) return H5FAST_OK;
-  return H5FAST_OBJECT_FAIL(error, H5FAST_E_LIMIT, dataset,
-                            "the read needs %" PRId64
-                            " bytes, scratch included, and max_bytes is "
-                            "%" PRId64 "; read less, or raise it if you trust the file",
-                            needed, limit);
-}
-
-static h5fast_status check_types(h5fast_job *job, const h5fast_conversion *conversion,
+static h5fast_status check_types(h5fast_job *job, const h5fast_request *request,
                                  h5fast_error *error) {
   const h5fast_object *dataset = job->dataset;
-  if (dataset->kind != H5FAST_DATASET ||
-      (dataset->type.dtype == H5FAST_OTHER && !conversion->items)) {
+  const h5fast_conversion *conversion = &request->conversion;
+  const h5fast_type *type = request->form.type ? request->form.type : &dataset->type;
+  if (dataset->kind != H5FAST_DATASET || (type->dtype == H5FAST_OTHER && !conversion->items)) {
     return H5FAST_OBJECT_FAIL(error, H5FAST_E_DTYPE, dataset, "it is not a dataset of numbers");
   }
   if (dataset->rank < 0) {
     return H5FAST_OBJECT_FAIL(error, H5FAST_E_SHAPE, dataset, "it has no shape and no data");
   }
-  /* libhdf5 gives items in their memory form, which must then be laid out as the stored one is. */
-  const h5fast_type *type = &dataset->type;
-  bool fits = conversion->items
-                  ? conversion->items->from_size == type->size &&
-                        !(dataset->slow_reason && (type->has_pointers || type->widened))
-                  : h5fast_dtype_bytes(conversion->from) == h5fast_dtype_bytes(type->dtype);
+  bool fits =
+      conversion->items
+          ? conversion->items->from_size == (request->form.type ? type->memory_size : type->size)
+          : h5fast_dtype_bytes(conversion->from) == h5fast_dtype_bytes(type->dtype);
   if (!fits || !h5fast_converter_init(&job->converter, conversion)) {
     return H5FAST_OBJECT_FAIL(error, H5FAST_E_DTYPE, dataset, "cannot read its %s as %s%s",
                               h5fast_dtype_text(dataset->type.dtype),
@@ -67,11 +56,12 @@ static bool is_within(const h5fast_axis *axis, int64_t length) {
          last >= 0 && last < length;
 }
 
-static h5fast_status make_axes(h5fast_job *job, const h5fast_axis *requested, h5fast_error *error) {
+static h5fast_status make_axes(h5fast_job *job, const h5fast_request *request,
+                               h5fast_error *error) {
   const h5fast_object *dataset = job->dataset;
   job->bytes = job->converter.to_size;
   for (int i = 0; i < job->rank; i++) {
-    const h5fast_axis *axis = &requested[i];
+    const h5fast_axis *axis = &request->axes[i];
     int64_t length =
         job->flat ? h5fast_size_of_shape(dataset->rank, dataset->shape, 1) : dataset->shape[i];
     bool bad_points = job->flat && axis->count && (!axis->indices || length == INT64_MAX);
@@ -86,6 +76,7 @@ static h5fast_status make_axes(h5fast_job *job, const h5fast_axis *requested, h5
                                .count = axis->count,
                                .stride = axis->stride,
                                .indices = axis->indices,
+                               .order = request->places ? request->places[i] : NULL,
                                .parts = 1};
     job->bytes = h5fast_size_multiply(job->bytes, axis->count);
   }
@@ -98,52 +89,6 @@ static h5fast_status make_axes(h5fast_job *job, const h5fast_axis *requested, h5
     along->stride = -along->stride;
   }
   return H5FAST_OK;
-}
-
-/* The shape of slabs: whole rows where those fit. A sparse selection gets small ones, since it
- * leaves most of each unused. */
-static const int64_t *make_slab(const h5fast_job *job, h5fast_arena *arena) {
-  const h5fast_object *dataset = job->dataset;
-  int64_t *slab = h5fast_arena_take(arena, dataset->rank, sizeof *slab);
-  int64_t bytes = SLAB_BYTES;
-  if (job->rank && (job->axes[0].indices || job->axes[0].step > 16)) {
-    bytes = SPARSE_SLAB_BYTES;
-  }
-  bytes = H5FAST_MIN(bytes, dataset->file->options.max_bytes / 8);
-  int64_t capacity = H5FAST_MAX(bytes / job->converter.from_size, 1);
-  for (int axis = dataset->rank - 1; slab && axis >= 0; axis--) {
-    slab[axis] = H5FAST_MIN(dataset->shape[axis], capacity);
-    bool takes_one = !job->flat && job->axes[axis].count == 1;
-    if (!takes_one) capacity /= slab[axis];
-  }
-  return slab;
-}
-
-/* The shape of bands, if the job is a plain copy of a box to a dense destination. They cut only the
- * box's outermost axis, so each is dense there too. A box that takes part of a filtered chunk gets
- * none, because the rest of that chunk is worth caching. */
-static const int64_t *make_band(const h5fast_job *job, h5fast_arena *arena) {
-  const h5fast_object *dataset = job->dataset;
-  bool is_filtered = dataset->pipeline.count > 0;
-  if (job->flat || !job->converter.copies || job->caches_all) return NULL;
-  int outermost = 0;
-  int64_t bytes = job->converter.to_size;
-  for (int axis = dataset->rank - 1; axis >= 0; bytes *= job->axes[axis--].count) {
-    const h5fast_job_axis *along = &job->axes[axis];
-    int64_t side = is_filtered ? dataset->chunk_shape[axis] : 1, end = along->start + along->count;
-    if (along->indices || along->step != 1 || (along->count > 1 && along->stride != bytes) ||
-        along->start % side || (end % side && end < dataset->shape[axis])) {
-      return NULL;
-    }
-    if (along->count > 1) outermost = axis;
-  }
-  int64_t *band = h5fast_arena_take(arena, dataset->rank, sizeof *band);
-  for (int axis = 0; band && axis < dataset->rank; axis++) band[axis] = dataset->shape[axis];
-  int64_t most = is_filtered ? DECODED_BAND_BYTES : RAW_BAND_BYTES;
-  if (!band || bytes <= most) return band;
-  int64_t side = is_filtered ? dataset->chunk_shape[outermost] : 1;
-  band[outermost] = most / (bytes / job->axes[outermost].count) / side * side;
-  return band[outermost] ? band : NULL;
 }
 
 static int64_t tiles_along(const h5fast_job *job, int axis) {
@@ -209,7 +154,7 @@ static h5fast_status sort_axis(const h5fast_job *job, h5fast_job_axis *along, h5
 /* Sorted indices let neighbours share a read, and let storage sweep once. Long rows share no reads,
  * and a few of them are prefetched together anyway, so those keep the destination's order. */
 static bool is_worth_sorting(const h5fast_job *job, const h5fast_job_axis *along) {
-  if (job->dataset->file->source->bytes) return false;
+  if (job->source->bytes) return false;
   int64_t row_elements = job->bytes / job->converter.to_size / along->count;
   bool has_long_rows =
       along == job->axes && row_elements >= LONG_ROW_BYTES / job->converter.from_size;
@@ -243,75 +188,50 @@ static bool divide_axis(h5fast_job_axis *along, h5fast_arena *arena) {
   return (along->breaks = breaks);
 }
 
-/* A small dataset is likely to be read again if this handle has read as much as all of it, or if
- * the job takes only some of its fields. */
-static bool is_worth_caching_whole(const h5fast_job *job) {
-  h5fast_object *dataset = job->dataset;
-  const h5fast_converter *converter = &job->converter;
-  if (!dataset->pipeline.count) return false;
-  int64_t bytes = h5fast_size_of_shape(dataset->rank, dataset->shape, converter->from_size);
-  if (bytes > SMALL_DATASET_BYTES) return false;
-  bool takes_fields = converter->conversion.items && converter->to_size < converter->from_size &&
-                      dataset->type.type_class == H5FAST_CLASS_COMPOUND;
-  int64_t taken = h5fast_size_multiply(job->bytes / converter->to_size, converter->from_size);
-  if (takes_fields || atomic_load_explicit(&dataset->bytes_read, memory_order_relaxed) >= bytes) {
-    return true;
-  }
-  atomic_fetch_add_explicit(&dataset->bytes_read, H5FAST_MIN(taken, bytes), memory_order_relaxed);
-  return false;
-}
-
 h5fast_status h5fast_request_check(const h5fast_request *request, int64_t *bytes,
                                    h5fast_error *error) {
   h5fast_job_axis axes[H5FAST_MAX_NDIM];
   h5fast_job job = {.dataset = request->dataset,
                     .destination = request->destination,
                     .flat = request->flat,
-                    .rank = request->flat ? 1 : request->dataset->rank,
+                    .rank = h5fast_request_rank(request),
                     .axes = axes};
-  H5FAST_TRY(check_types(&job, &request->conversion, error));
-  H5FAST_TRY(make_axes(&job, request->axes, error));
+  H5FAST_TRY(check_types(&job, request, error));
+  H5FAST_TRY(make_axes(&job, request, error));
   *bytes = job.bytes;
   return H5FAST_OK;
 }
 
-h5fast_status h5fast_job_prepare(h5fast_job *job, const h5fast_request *request, bool allow_bands,
-                                 h5fast_arena *arena, int64_t *allocated, h5fast_error *error) {
-  h5fast_object *dataset = job->dataset = request->dataset;
-  H5FAST_TRY(check_types(job, &request->conversion, error));
-  if (dataset->type.widened && !dataset->slow_reason && !request->conversion.items &&
-      !h5fast_converter_widen(&job->converter, &dataset->type, arena)) {
-    return H5FAST_OBJECT_FAIL_MEMORY(error, dataset);
-  }
-  bool is_chunked = dataset->storage == H5FAST_STORAGE_CHUNKED;
+h5fast_status h5fast_job_begin(h5fast_job *job, const h5fast_request *request, h5fast_arena *arena,
+                               h5fast_error *error) {
+  job->dataset = request->dataset;
+  H5FAST_TRY(check_types(job, request, error));
+  job->source = request->source ? request->source : job->dataset->file->source;
   job->destination = request->destination;
-  job->by_libhdf5 = dataset->slow_reason;
-  job->numbered = job->in_bands = false;
+  job->numbered = job->trims = job->caches_all = false;
   job->flat = request->flat;
   job->tile = NULL;
-  job->rank = job->flat ? 1 : dataset->rank;
+  job->rank = h5fast_request_rank(request);
   job->axes = h5fast_arena_take(arena, job->rank, sizeof *job->axes);
-  if (!job->axes) return H5FAST_OBJECT_FAIL_MEMORY(error, dataset);
-  H5FAST_TRY(make_axes(job, request->axes, error));
-  if (!(job->pieces = job->bytes > 0)) return H5FAST_OK;
+  if (!job->axes) return H5FAST_OBJECT_FAIL_MEMORY(error, job->dataset);
+  H5FAST_TRY(make_axes(job, request, error));
+  job->pieces = job->bytes > 0;
+  return H5FAST_OK;
+}
+
+h5fast_status h5fast_job_divide(h5fast_job *job, const int64_t *tile, h5fast_arena *arena,
+                                int64_t *allocated, h5fast_error *error) {
+  const h5fast_object *dataset = job->dataset;
   if (job->converter.from_size > H5FAST_BLOCK_BYTES && !job->converter.copies) {
     H5FAST_TRY(
         h5fast_check_limit(dataset, h5fast_size_add(*allocated, job->converter.from_size), error));
   }
-
-  job->caches_all = is_worth_caching_whole(job);
-  if (job->by_libhdf5 && allow_bands && (job->tile = make_band(job, arena))) {
-    job->in_bands = true;
-  } else if (job->by_libhdf5 || is_chunked) {
-    bool by_slab = job->by_libhdf5 && dataset->pipeline.count == 0;
-    job->tile = by_slab ? make_slab(job, arena) : dataset->chunk_shape;
-    if (!job->tile) return H5FAST_OBJECT_FAIL_MEMORY(error, dataset);
+  if ((job->tile = tile)) {
     job->numbered = count_tiles(job) < INT64_MAX;
     if (job->flat) H5FAST_TRY(renumber_by_tile(job, arena, error));
   }
   for (int axis = 0; axis < job->rank; axis++) {
     h5fast_job_axis *along = &job->axes[axis];
-    if (request->places) along->order = request->places[axis];
     if (job->tile && !job->flat) along->tile = job->tile[axis];
     if (along->indices && (along->tile || is_worth_sorting(job, along))) {
       H5FAST_TRY(sort_axis(job, along, arena, allocated, error));
@@ -356,9 +276,6 @@ static void take_items(const h5fast_job_axis *along, int64_t start, int64_t coun
 /* It takes `span` parts of the innermost axis that has several. */
 static void cut_tiled_piece(const h5fast_job *job, int64_t ordinal, int64_t span,
                             h5fast_piece *piece) {
-  /* libhdf5 can read part of a slab, where a filtered chunk is all or nothing. */
-  bool trims =
-      job->in_bands || (job->by_libhdf5 && !job->flat && job->dataset->pipeline.count == 0);
   int64_t pitch = 1, weight = 1;
   piece->number = 0;
   piece->whole = true;
@@ -388,7 +305,7 @@ static void cut_tiled_piece(const h5fast_job *job, int64_t ordinal, int64_t span
       piece->number += index * weight;
       weight *= tiles_along(job, axis);
     }
-    if (trims) {
+    if (job->trims) {
       piece->origin[axis] = position_of(along, start);
       piece->extent[axis] = position_of(along, start + count - 1) - piece->origin[axis] + 1;
       piece->buffer_shape[axis] = piece->extent[axis];

@@ -1,16 +1,12 @@
 /* A job is a request, checked and cut into pieces: one for each tile of the dataset that it
- * touches. A tile is what is read or decoded as a unit. Contiguous data has none, and is one piece.
- * Otherwise tiles are chunks or, on the libhdf5 path, one of these:
- *
- *   slab  about a MiB of unfiltered data, which libhdf5 reads into our buffer for converting
- *   band  a large part of a plain copy, which libhdf5 reads straight into the destination
- */
+ * touches. A tile is what is read or decoded as a unit, such as a chunk. Without tiles, a job is
+ * one piece. */
 #ifndef H5FAST_JOB_H
 #define H5FAST_JOB_H
 
 #include "base/arena.h"
 #include "engine/box.h"
-#include "engine/engine.h"
+#include "model/request.h"
 
 /* One axis of a request, turned to run forward through the file. */
 typedef struct {
@@ -23,13 +19,12 @@ typedef struct {
 
 typedef struct {
   h5fast_object *dataset;
+  const h5fast_source *source;
   h5fast_converter converter;
   char *destination;
   int64_t bytes; /* of the destination */
   int64_t pieces;
-  h5fast_part_reader read_part;
-  bool by_libhdf5;     /* `read_part` reads its tiles */
-  bool in_bands;       /* its tiles are bands */
+  bool trims;          /* a piece's block is not its tile, but the box around its items */
   bool flat;           /* as in the request */
   bool numbered;       /* its tiles are few enough to have numbers */
   bool caches_all;     /* even the chunks that it takes whole are worth caching */
@@ -46,21 +41,21 @@ typedef struct {
   int64_t origin[H5FAST_MAX_NDIM], extent[H5FAST_MAX_NDIM], buffer_shape[H5FAST_MAX_NDIM];
 } h5fast_piece;
 
-/* The checks that h5fast_job_prepare begins with. `bytes` are the destination's. */
+/* The checks that h5fast_job_begin makes. `bytes` are the destination's. */
 h5fast_status h5fast_request_check(const h5fast_request *request, int64_t *bytes,
                                    h5fast_error *error);
-/* `*allocated` grows by what the job needs in proportion to its indices. */
-h5fast_status h5fast_job_prepare(h5fast_job *job, const h5fast_request *request, bool allow_bands,
-                                 h5fast_arena *arena, int64_t *allocated, h5fast_error *error);
+/* Makes a job of one piece, or of none if nothing is selected. */
+h5fast_status h5fast_job_begin(h5fast_job *job, const h5fast_request *request, h5fast_arena *arena,
+                               h5fast_error *error);
+/* Cuts a job of one piece by tiles of this shape, which may be NULL. `*allocated` grows by what the
+ * job needs in proportion to its indices. */
+h5fast_status h5fast_job_divide(h5fast_job *job, const int64_t *tile, h5fast_arena *arena,
+                                int64_t *allocated, h5fast_error *error);
 void h5fast_job_piece(const h5fast_job *job, int64_t ordinal, h5fast_piece *piece);
 /* The same for `count` pieces whose chunks form a run: see runs.h. Only its box has a meaning. */
 void h5fast_job_run_piece(const h5fast_job *job, int64_t ordinal, int64_t count,
                           h5fast_piece *piece);
 /* The first element of a piece's tile. The job is not `flat`. */
 void h5fast_job_origin(const h5fast_job *job, int64_t ordinal, int64_t *origin);
-
-/* H5FAST_E_LIMIT if that many bytes are more than the file's max_bytes. */
-H5FAST_PRIVATE h5fast_status h5fast_check_limit(const h5fast_object *dataset, int64_t needed,
-                                                h5fast_error *error);
 
 #endif

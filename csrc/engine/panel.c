@@ -1,6 +1,7 @@
 #include "engine/panel.h"
 
 #include "convert/kernels.h"
+#include "engine/scatter.h"
 #include "engine/transpose.h"
 #include "engine/tuning.h"
 
@@ -88,38 +89,37 @@ void h5fast_box_panel(h5fast_box *box, const h5fast_converter *converter, bool i
 
 /* Reads the box as it is stored, packed, and makes its steps those of that copy. Not inlined, so
  * that its stack is free again for the transpose. */
-__attribute__((noinline)) static h5fast_status read_packed(const h5fast_object *dataset,
-                                                           int64_t offset, h5fast_box *box,
+__attribute__((noinline)) static h5fast_status read_packed(h5fast_stored stored, h5fast_box *box,
                                                            const h5fast_converter *converter,
                                                            uint8_t *panel,
                                                            h5fast_workspace **workspace,
                                                            h5fast_error *error) {
   const int64_t size = converter->from_size;
-  h5fast_box stored = *box;
-  stored.to = (char *)panel;
+  h5fast_box packing = *box;
+  packing.to = (char *)panel;
   box->first = 0;
   for (int64_t i = box->rank - 1, elements = 1; i >= 0; elements *= box->axes[i--].count) {
-    stored.axes[i].stride = elements * size;
+    packing.axes[i].stride = elements * size;
     box->axes[i].step = elements;
   }
-  h5fast_box_simplify(&stored, size);
+  h5fast_box_simplify(&packing, size);
   h5fast_converter copy;
   const h5fast_dtype type = size == 1 ? H5FAST_U8 : converter->conversion.from; /* never bool */
   h5fast_converter_init(&copy, &(h5fast_conversion){.from = type, .to = type});
-  return h5fast_fetch(dataset, offset, &stored, &copy, workspace, error);
+  return h5fast_fetch(stored, &packing, &copy, workspace, error);
 }
 
-h5fast_status h5fast_fetch_panel(const h5fast_object *dataset, int64_t offset, h5fast_box *box,
+h5fast_status h5fast_fetch_panel(h5fast_stored stored, h5fast_box *box,
                                  const h5fast_converter *converter, h5fast_workspace **workspace,
                                  h5fast_error *error) {
-  if (dataset->file->source->bytes) {
-    return h5fast_fetch(dataset, offset, box, converter, workspace, error);
+  if (stored.source->bytes) {
+    return h5fast_fetch(stored, box, converter, workspace, error);
   }
   _Static_assert(PANEL_BYTES > sizeof(*workspace)->block, "h5fast_fetch needs the block");
   uint8_t *panel = h5fast_workspace_buffer(workspace, PANEL_BYTES);
-  if (!panel) return H5FAST_OBJECT_FAIL_MEMORY(error, dataset);
-  H5FAST_TRY(read_packed(dataset, offset, box, converter, panel, workspace, error));
+  if (!panel) return H5FAST_OBJECT_FAIL_MEMORY(error, stored.dataset);
+  H5FAST_TRY(read_packed(stored, box, converter, panel, workspace, error));
   const h5fast_block block = {converter, panel, 0};
   if (h5fast_scatter(&block, box->axes, box->rank, box->first, box->to)) return H5FAST_OK;
-  return h5fast_fail_overflow(dataset, converter, error);
+  return h5fast_fail_overflow(stored.dataset, converter, error);
 }

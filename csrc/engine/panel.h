@@ -15,7 +15,7 @@ void h5fast_box_panel(h5fast_box *box, const h5fast_converter *converter, bool i
 
 /* h5fast_fetch for a panel: it is read whole, and then transposed. That takes PANEL_BYTES of
  * scratch, unless the source is in memory. The box is overwritten. */
-h5fast_status h5fast_fetch_panel(const h5fast_object *dataset, int64_t offset, h5fast_box *box,
+h5fast_status h5fast_fetch_panel(h5fast_stored stored, h5fast_box *box,
                                  const h5fast_converter *converter, h5fast_workspace **workspace,
                                  h5fast_error *error);
 

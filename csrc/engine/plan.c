@@ -8,16 +8,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/direct.h"
+#include "catalog/dataset.h"
+#include "engine/engine.h"
 #include "engine/fetch.h"
 #include "engine/items.h"
 #include "engine/panel.h"
-#include "engine/remote_round.h"
 #include "engine/runs.h"
 #include "engine/sort.h"
 #include "engine/tuning.h"
 #include "os/machine.h"
-#include "source/crc.h"
 
 /* Tasks of one dataset that wait for their chunks' addresses. */
 typedef struct {
@@ -27,7 +26,7 @@ typedef struct {
   int64_t origins[4 * LOCATED_AT_ONCE]; /* so fewer fit above rank 4 */
 } chunk_batch;
 
-/* On the heap, because workers read it while the caller polls: see h5fast_run_options. */
+/* On the heap, because workers read it while the caller polls: see h5fast_call. */
 typedef struct {
   h5fast_arena arena;
   int64_t first_block[256];
@@ -36,13 +35,14 @@ typedef struct {
   int capacity;       /* of round.tasks */
   chunk_batch *batch; /* NULL until it is needed */
   int batched;
-  bool reads_remote; /* so tasks wait for a round, which fetches for all of them at once */
+  h5fast_supplier *supplier; /* if set, every task waits for a round */
   int64_t allocated;
   h5fast_error *error;
 } plan;
 
 static h5fast_status run_round(plan *run) {
-  return run->reads_remote ? h5fast_round_run_remote(&run->round) : h5fast_round_run(&run->round);
+  return run->supplier ? run->supplier->run_round(run->supplier, &run->round)
+                       : h5fast_round_run(&run->round);
 }
 
 static h5fast_status add_task(plan *run, const h5fast_task *task, int64_t cost_ns,
@@ -81,15 +81,15 @@ static bool is_only_piece(const plan *run, const h5fast_task *task) {
 static int64_t count_panels(const plan *run, const h5fast_task *task, const h5fast_box *box) {
   const h5fast_job *job = task->piece.job;
   const h5fast_file *file = job->dataset->file;
-  bool has_room = file->source->bytes || file->options.max_bytes - run->allocated >= PANEL_BYTES;
+  bool has_room = job->source->bytes || file->options.max_bytes - run->allocated >= PANEL_BYTES;
   if (task->kind != H5FAST_TASK_FETCH || !has_room) return 0;
-  return h5fast_box_count_panels(box, &job->converter, file->source->bytes);
+  return h5fast_box_count_panels(box, &job->converter, job->source->bytes);
 }
 
 /* A task that decodes nothing can be divided among threads. Sets `slices`, and returns its cost. */
 static int64_t choose_slices(const plan *run, h5fast_task *task, const h5fast_piece *piece) {
   const h5fast_job *job = task->piece.job;
-  const h5fast_source *source = job->dataset->file->source;
+  const h5fast_source *source = job->source;
   bool must_read = task->kind == H5FAST_TASK_FETCH && !source->bytes;
   int64_t cost = h5fast_fetch_cost(&piece->box, &job->converter,
                                    must_read ? source->costs.read_ns : CACHE_MISS_NS);
@@ -115,7 +115,7 @@ static int64_t choose_slices(const plan *run, h5fast_task *task, const h5fast_pi
 
 static h5fast_status add_slices(plan *run, h5fast_task *task, int64_t cost) {
   const h5fast_file *file = task->piece.job->dataset->file;
-  int64_t scratch = task->in_panels && !file->source->bytes ? PANEL_BYTES : 0;
+  int64_t scratch = task->in_panels && !task->piece.job->source->bytes ? PANEL_BYTES : 0;
   if (scratch) run->round.spare_bytes = file->options.max_bytes - run->allocated;
   for (; task->slice < task->slices; task->slice++) {
     H5FAST_TRY(add_task(run, task, cost / task->slices, scratch));
@@ -125,8 +125,7 @@ static h5fast_status add_slices(plan *run, h5fast_task *task, int64_t cost) {
 
 static h5fast_status add_in_slices(plan *run, h5fast_task *task, h5fast_piece *piece) {
   int64_t cost = choose_slices(run, task, piece);
-  bool is_small_read =
-      cost < 2 * SHORTEST_SLICE_NS && !run->reads_remote && is_only_piece(run, task);
+  bool is_small_read = cost < 2 * SHORTEST_SLICE_NS && !run->supplier && is_only_piece(run, task);
   return is_small_read && task->slices == 1 ? run_here(run, task, piece)
                                             : add_slices(run, task, cost);
 }
@@ -185,41 +184,32 @@ static h5fast_status add_to_batch(plan *run, h5fast_task *task, const h5fast_pie
   return is_full ? locate_batch(run) : H5FAST_OK;
 }
 
-static h5fast_status add_tile(plan *run, h5fast_task *task, h5fast_piece *piece) {
+static h5fast_status add_chunk(plan *run, h5fast_task *task, h5fast_piece *piece) {
   const h5fast_job *job = task->piece.job;
   h5fast_object *dataset = job->dataset;
   bool is_filtered = dataset->pipeline.count > 0;
-  int64_t tile_bytes =
-      h5fast_size_of_shape(dataset->rank, piece->buffer_shape, job->converter.from_size);
   h5fast_cache *cache = dataset->file->cache;
   task->keep = is_filtered && (!piece->whole || job->caches_all) && job->numbered && cache &&
-               h5fast_cache_accepts(cache, (size_t)tile_bytes);
+               h5fast_cache_accepts(cache, dataset->pipeline.chunk_bytes);
   h5fast_cache_key key = h5fast_chunk_key(dataset, piece->number);
   if (task->keep && (task->cached = h5fast_cache_find(cache, &key))) {
     task->kind = H5FAST_TASK_CACHED;
     return add_in_slices(run, task, piece);
-  }
-  if (job->by_libhdf5) {
-    task->kind = H5FAST_TASK_LIBHDF5;
-    /* A band needs no buffer of ours, but libhdf5 has its own for a chunk. */
-    if (job->in_bands) tile_bytes = is_filtered ? (int64_t)dataset->pipeline.chunk_bytes : 0;
-    H5FAST_TRY(reserve_scratch(run, dataset, h5fast_size_multiply(tile_bytes, 1 + is_filtered)));
-    return run_here(run, task, piece);
   }
   if (!is_only_piece(run, task)) return add_to_batch(run, task, piece);
   H5FAST_TRY(h5fast_chunks_locate(dataset, piece->origin, 1, &task->chunk, run->error));
   return add_located(run, task, piece);
 }
 
-/* Adds pieces that all lie in one tile. */
+/* Adds pieces that all lie in one chunk. */
 static h5fast_status add_pieces(plan *run, const h5fast_piece_id *ids, int64_t count) {
   const h5fast_job *job = ids->job;
   h5fast_task task = {.piece = *ids, .others = ids + 1, .other_count = count - 1, .slices = 1};
   if (run->batched && run->batch->tasks->piece.job->dataset != job->dataset)
     H5FAST_TRY(locate_batch(run));
   h5fast_job_piece(job, ids->ordinal, &run->piece);
-  if (job->tile) return add_tile(run, &task, &run->piece);
-  bool is_written = h5fast_is_one_run(job->dataset);
+  if (job->tile) return add_chunk(run, &task, &run->piece);
+  bool is_written = job->dataset->storage != H5FAST_STORAGE_UNWRITTEN;
   task.kind = is_written ? H5FAST_TASK_FETCH : H5FAST_TASK_FILL;
   task.chunk.offset = job->dataset->offset;
   return add_in_slices(run, &task, &run->piece);
@@ -318,18 +308,44 @@ static h5fast_status add_jobs(plan *run, const h5fast_job *jobs, size_t count) {
   return H5FAST_OK;
 }
 
-static h5fast_status read_all(plan *run, const h5fast_request *requests, size_t count,
-                              bool allow_bands) {
-  h5fast_part_reader read_part = run->round.options->read_part;
+/* A small dataset is likely to be read again if this handle has read as much as all of it, or if
+ * the job takes only some of its fields. */
+static bool is_worth_caching_whole(const h5fast_job *job) {
+  h5fast_object *dataset = job->dataset;
+  const h5fast_converter *converter = &job->converter;
+  if (!dataset->pipeline.count) return false;
+  int64_t bytes = h5fast_size_of_shape(dataset->rank, dataset->shape, converter->from_size);
+  if (bytes > SMALL_DATASET_BYTES) return false;
+  bool takes_fields = converter->conversion.items && converter->to_size < converter->from_size &&
+                      dataset->type.type_class == H5FAST_CLASS_COMPOUND;
+  int64_t taken = h5fast_size_multiply(job->bytes / converter->to_size, converter->from_size);
+  if (takes_fields || atomic_load_explicit(&dataset->bytes_read, memory_order_relaxed) >= bytes) {
+    return true;
+  }
+  atomic_fetch_add_explicit(&dataset->bytes_read, H5FAST_MIN(taken, bytes), memory_order_relaxed);
+  return false;
+}
+
+static h5fast_status make_job(plan *run, const h5fast_request *request, h5fast_job *job) {
+  const h5fast_object *dataset = request->dataset;
+  H5FAST_TRY(h5fast_job_begin(job, request, &run->arena, run->error));
+  if (dataset->type.widened && !request->conversion.items &&
+      !h5fast_converter_widen(&job->converter, &dataset->type, &run->arena)) {
+    return H5FAST_OBJECT_FAIL_MEMORY(run->error, dataset);
+  }
+  if (!job->pieces) return H5FAST_OK;
+  job->caches_all = is_worth_caching_whole(job);
+  return h5fast_job_divide(job, dataset->chunk_shape, &run->arena, &run->allocated, run->error);
+}
+
+static h5fast_status read_all(plan *run, const h5fast_request *requests, size_t count) {
   h5fast_job *jobs = h5fast_arena_take(&run->arena, (int64_t)count, sizeof *jobs);
   if (!jobs) return H5FAST_OBJECT_FAIL_MEMORY(run->error, requests->dataset);
   for (size_t i = 0; i < count; i++) {
-    H5FAST_TRY(h5fast_job_prepare(&jobs[i], &requests[i], allow_bands, &run->arena, &run->allocated,
-                                  run->error));
-    jobs[i].read_part = read_part ? read_part : h5fast_dataset_read_part;
+    H5FAST_TRY(make_job(run, &requests[i], &jobs[i]));
     run->round.total = h5fast_size_add(run->round.total, jobs[i].bytes);
-    run->reads_remote |= h5fast_source_is_remote(requests[i].dataset->file->source);
   }
+  if (!run->round.call->total) run->round.call->total = run->round.total;
   bool streaming = run->round.total >= STREAMING_BYTES;
   for (size_t i = 0; streaming && i < count; i++) {
     h5fast_conversion conversion = jobs[i].converter.conversion;
@@ -337,122 +353,36 @@ static h5fast_status read_all(plan *run, const h5fast_request *requests, size_t 
     h5fast_converter_init(&jobs[i].converter, &conversion);
   }
 
-  if (run->reads_remote) H5FAST_TRY(h5fast_prefetch_indexes(jobs, count, run->error));
+  if (run->supplier) H5FAST_TRY(run->supplier->prepare(jobs, count, run->error));
   h5fast_status status = add_jobs(run, jobs, count);
   if (status == H5FAST_OK) status = locate_batch(run);
   if (status == H5FAST_OK) status = run_round(run);
   if (streaming) h5fast_convert_fence();
-
-  bool had_bands = false;
-  for (const h5fast_job *job = jobs; job < jobs + count; job++) {
-    if (job->by_libhdf5) h5fast_dataset_end_reads(job->dataset);
-    had_bands |= job->in_bands;
-  }
-  if (status != H5FAST_E_FORMAT || !had_bands) return status;
-  /* libhdf5 does not say which chunk of a band is damaged. Reading them one by one does. */
-  h5fast_round_clear(&run->round);
-  run->round.total = run->round.done = run->batched = 0;
-  run->allocated = run->round.options->allocated;
-  return read_all(run, requests, count, false);
+  return status;
 }
 
-static h5fast_status attempt(const h5fast_request *requests, size_t count,
-                             const h5fast_run_options *options, h5fast_error *error) {
+h5fast_status h5fast_engine_run(const h5fast_request *requests, size_t count, h5fast_call *call,
+                                h5fast_supplier *supplier, h5fast_error *error) {
   plan *run = malloc(sizeof *run);
   if (!run) return H5FAST_OBJECT_FAIL_MEMORY(error, requests->dataset);
   run->arena = H5FAST_ARENA_ON(run->first_block);
-  int threads = options->threads > 0 ? options->threads : H5FAST_MAX_THREADS;
-  for (size_t i = 0; i < count && options->threads <= 0; i++) {
+  int threads = call->threads > 0 ? call->threads : H5FAST_MAX_THREADS;
+  for (size_t i = 0; i < count && call->threads <= 0; i++) {
     threads = H5FAST_MIN(threads, requests[i].dataset->file->options.threads);
   }
-  run->round = (h5fast_round){.options = options,
+  run->round = (h5fast_round){.call = call,
                               .subject = requests->dataset,
                               .error = error,
                               .threads = H5FAST_MIN(threads, H5FAST_MAX_THREADS)};
   run->batch = NULL;
-  run->reads_remote = false;
+  run->supplier = supplier;
   run->capacity = run->batched = 0;
-  run->allocated = options->allocated;
+  run->allocated = call->allocated;
   run->error = error;
-  h5fast_status status = read_all(run, requests, count, true);
+  h5fast_status status = read_all(run, requests, count);
   h5fast_round_clear(&run->round);
   h5fast_workspace_release(run->round.workspace);
   h5fast_arena_free(&run->arena);
   free(run);
-  return status;
-}
-
-static bool begins_file(const h5fast_request *requests, size_t i) {
-  return i == 0 || requests[i].dataset->file != requests[i - 1].dataset->file;
-}
-
-static inline h5fast_status settle_crc(const h5fast_request *request, h5fast_error *error) {
-  const h5fast_object *dataset = request->dataset;
-  if (!dataset->file->source->crc) return H5FAST_OK;
-  int64_t taken = (int64_t)dataset->type.size;
-  for (int axis = 0; axis < (request->flat ? 1 : dataset->rank); axis++)
-    taken = h5fast_size_multiply(taken, request->axes[axis].count);
-  return h5fast_crc_settle(dataset->file->source, taken, error);
-}
-
-/* If the file has changed, that is the cause of any failure, and a success cannot be trusted. */
-static inline h5fast_status check_unchanged(const h5fast_object *dataset, h5fast_status status,
-                                            h5fast_error *error) {
-  if (status == H5FAST_E_CHANGED || status == H5FAST_E_CANCELLED) return status;
-  H5FAST_TRY(h5fast_source_verify(dataset->file->source, dataset->name, error));
-  return status;
-}
-
-__attribute__((noinline)) static h5fast_status run_planned(const h5fast_request *requests,
-                                                           size_t count,
-                                                           const h5fast_run_options *options,
-                                                           h5fast_error *error) {
-  static const h5fast_run_options defaults;
-  for (size_t i = 0; i < count; i++) {
-    if (requests[i].dataset->virtual) return h5fast_run_virtual(requests, count, options, error);
-  }
-  if (!options) options = &defaults;
-  h5fast_status status = H5FAST_OK;
-  size_t entered = 0;
-  for (; entered < count && status == H5FAST_OK; entered++) {
-    const h5fast_object *dataset = requests[entered].dataset;
-    h5fast_source *source = dataset->file->source;
-    if (!begins_file(requests, entered)) continue;
-    if (dataset->file->closed || !h5fast_source_enter(source)) {
-      status = h5fast_file_fail_closed(dataset->file, dataset->name, error);
-      break;
-    }
-    /* Touching a mapping past the file's new end would kill the process. */
-    if (h5fast_source_is_volatile(source))
-      status = h5fast_source_verify(source, dataset->name, error);
-  }
-
-  if (count && status == H5FAST_OK) status = attempt(requests, count, options, error);
-  for (size_t i = 0; i < count && status == H5FAST_OK; i++)
-    status = settle_crc(&requests[i], error);
-  for (size_t i = 0; i < entered; i++) {
-    if (!begins_file(requests, i)) continue;
-    status = check_unchanged(requests[i].dataset, status, error);
-    h5fast_source_leave(requests[i].dataset->file->source);
-  }
-  return status;
-}
-
-h5fast_status h5fast_run(const h5fast_request *requests, size_t count,
-                         const h5fast_run_options *options, h5fast_error *error) {
-  int64_t offset;
-  size_t size;
-  if (count != 1 || !h5fast_is_direct(requests, &offset, &size)) {
-    return run_planned(requests, count, options, error);
-  }
-  const h5fast_object *dataset = requests->dataset;
-  h5fast_source *source = dataset->file->source;
-  h5fast_call_count *calls = dataset->file->closed ? NULL : h5fast_source_begin_call(source);
-  if (!calls) return h5fast_file_fail_closed(dataset->file, dataset->name, error);
-  h5fast_status status =
-      h5fast_source_read(source, offset, size, requests->destination, dataset->name, error);
-  if (status == H5FAST_OK) status = settle_crc(requests, error);
-  status = check_unchanged(dataset, status, error);
-  h5fast_source_end_call(source, calls);
   return status;
 }

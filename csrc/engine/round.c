@@ -5,7 +5,6 @@
 #include "engine/pool.h"
 #include "engine/tuning.h"
 #include "os/machine.h"
-#include "source/remote.h"
 
 /* The tasks are divided into one contiguous partition for each thread, which starts on its own and
  * then steals from the others. So storage sees a few sequential streams, and no two threads fault
@@ -29,36 +28,14 @@ typedef struct {
   partition partitions[];
 } shared_state;
 
-static bool poll_is_due(h5fast_round *round) {
-  if (!round->options->poll) return false;
-  int64_t now = h5fast_clock_ns();
-  if (!round->next_poll_ns) round->next_poll_ns = now + POLL_NS;
-  return now >= round->next_poll_ns;
-}
-
-static h5fast_status poll_caller(h5fast_round *round, int64_t done, h5fast_error *error) {
-  const h5fast_run_options *options = round->options;
-  done = round->reported = H5FAST_MAX(done, round->reported);
-  if (done < round->total && options->poll(options->context, done, round->total)) {
-    return H5FAST_OBJECT_FAIL(error, H5FAST_E_CANCELLED, round->subject, "the read was stopped");
-  }
-  round->next_poll_ns = h5fast_clock_ns() + POLL_NS;
-  return H5FAST_OK;
-}
-
-h5fast_status h5fast_round_poll(h5fast_round *round, int64_t under_way) {
-  if (round->done >= round->total || !poll_is_due(round)) return H5FAST_OK;
-  return poll_caller(round, H5FAST_MIN(round->done + under_way, round->total - 1), round->error);
-}
-
 h5fast_status h5fast_round_run_here(h5fast_round *round, const h5fast_task *task,
                                     h5fast_piece *piece) {
-  H5FAST_TRY(h5fast_task_run(task, piece, &round->workspace, &round->done, round->error));
-  return h5fast_round_poll(round, 0);
+  H5FAST_TRY(h5fast_task_run(task, piece, &round->workspace, &round->call->done, round->error));
+  return h5fast_call_poll(round->call, 0, round->subject, round->error);
 }
 
 static int64_t bytes_done(const shared_state *shared) {
-  int64_t done = shared->round->done;
+  int64_t done = 0;
   for (int i = 0; i < shared->threads; i++) done += shared->partitions[i].done;
   return done;
 }
@@ -86,12 +63,10 @@ static void work(void *context, int thread) {
       if (shared->cold && next >= from->hinted) hint_ahead(round, from, next);
       const h5fast_task *task = &round->tasks[next];
       h5fast_task_piece(task, &piece);
-      if (round->batch) h5fast_read_from_batch(round->batch);
       h5fast_status status = h5fast_task_run(task, &piece, workspace, &done, &error);
-      if (round->batch) h5fast_read_from_batch(NULL);
       atomic_store_explicit(&shared->partitions[thread].done, done, memory_order_relaxed);
-      if (status == H5FAST_OK && thread == 0 && poll_is_due(round)) {
-        status = poll_caller(round, bytes_done(shared), &error);
+      if (status == H5FAST_OK && thread == 0 && h5fast_call_poll_is_due(round->call)) {
+        status = h5fast_call_poll(round->call, bytes_done(shared), round->subject, &error);
       }
       h5fast_status none = H5FAST_OK;
       if (status != H5FAST_OK && atomic_compare_exchange_strong(&shared->status, &none, status)) {
@@ -145,7 +120,7 @@ h5fast_status h5fast_round_run(h5fast_round *round) {
   }
   h5fast_status status = shared->status;
   if (status != H5FAST_OK && round->error) *round->error = shared->error;
-  round->done = bytes_done(shared);
+  round->call->done += bytes_done(shared);
   free(shared);
   h5fast_round_clear(round);
   return status;

@@ -1,11 +1,12 @@
 #include "engine/runs.h"
 
+#include "catalog/dataset.h"
 #include "engine/tuning.h"
 
 int h5fast_runs_axis(const h5fast_job *job) {
   const h5fast_object *dataset = job->dataset;
-  if (job->pieces < 2 || job->by_libhdf5 || job->flat || !dataset->chunk_shape ||
-      dataset->pipeline.count || dataset->pipeline.chunk_bytes > MOST_RUN_CHUNK_BYTES) {
+  if (job->pieces < 2 || job->flat || !dataset->chunk_shape || dataset->pipeline.count ||
+      dataset->pipeline.chunk_bytes > MOST_RUN_CHUNK_BYTES) {
     return -1;
   }
   int axis = job->rank - 1;

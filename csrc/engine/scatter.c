@@ -22,17 +22,6 @@ enum {
   PREFETCH_BYTES = 512
 };
 
-bool h5fast_scatter_run(const h5fast_block *block, const h5fast_box_axis *axis, int64_t first,
-                        char *to) {
-  const h5fast_converter *converter = block->converter;
-  if (block->plane_size) {
-    return h5fast_convert_planes(converter, block->bytes + first, block->plane_size, axis->step, to,
-                                 axis->stride, (size_t)axis->count);
-  }
-  return h5fast_convert(converter, block->bytes + first * converter->from_size,
-                        axis->step * converter->from_size, to, axis->stride, (size_t)axis->count);
-}
-
 /* A constant size lets the compiler make each copy one move. */
 #define FOR_ITEM_SIZE(size, statement) \
   switch (size) {                      \

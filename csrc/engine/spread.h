@@ -3,7 +3,7 @@
 #ifndef H5FAST_SPREAD_H
 #define H5FAST_SPREAD_H
 
-#include "engine/scatter.h"
+#include "engine/block.h"
 
 enum { H5FAST_MOST_SPREAD_RUNS = 256 };
 

@@ -2,12 +2,13 @@
 
 #include <stdlib.h>
 
+#include "catalog/dataset.h"
 #include "engine/fetch.h"
 #include "engine/panel.h"
 #include "engine/scatter.h"
 #include "engine/tuning.h"
 
-/* Converts one tile's bytes into the destination, for each of the task's pieces. */
+/* Converts one chunk's bytes into the destination, for each of the task's pieces. */
 static h5fast_status distribute(const h5fast_task *task, h5fast_piece *piece, const uint8_t *bytes,
                                 bool in_planes, int64_t *done, h5fast_error *error) {
   const h5fast_job *job = task->piece.job;
@@ -54,7 +55,7 @@ static h5fast_status decode(const h5fast_task *task, const h5fast_piece *piece, 
                             h5fast_workspace **workspace, h5fast_decoded *decoded,
                             h5fast_error *error) {
   const h5fast_object *dataset = task->piece.job->dataset;
-  const h5fast_source *source = dataset->file->source;
+  const h5fast_source *source = task->piece.job->source;
   size_t stored_bytes = (size_t)task->chunk.size;
   h5fast_decoder *decoder = h5fast_workspace_decoder(workspace);
   uint8_t *buffer = source->bytes ? NULL : h5fast_workspace_buffer(workspace, stored_bytes);
@@ -63,39 +64,22 @@ static h5fast_status decode(const h5fast_task *task, const h5fast_piece *piece, 
   const h5fast_converter *converter = &task->piece.job->converter;
   bool caches_long_items =
       task->keep && converter->copies && converter->from_size > LONGEST_PLANAR_ITEM;
-  size_t prank = in_place || caches_long_items || dataset->type.size == 1 ? 0 : dataset->type.size;
-  return h5fast_chunk_decode(dataset, piece->origin, &task->chunk, decoder, buffer,
-                             in_place ? (uint8_t *)piece->box.to : out, prank, decoded, error);
+  size_t plane_count =
+      in_place || caches_long_items || dataset->type.size == 1 ? 0 : dataset->type.size;
+  return h5fast_chunk_decode(dataset, source, piece->origin, &task->chunk, decoder, buffer,
+                             in_place ? (uint8_t *)piece->box.to : out, plane_count, decoded,
+                             error);
 }
 
-static h5fast_status read_by_libhdf5(const h5fast_task *task, const h5fast_piece *piece,
-                                     uint8_t *out, size_t size, h5fast_workspace **workspace,
-                                     h5fast_decoded *decoded, h5fast_error *error) {
-  h5fast_object *dataset = task->piece.job->dataset;
-  if (!out && fills_destination(task, &piece->box, size)) out = (uint8_t *)piece->box.to;
-  if (!out && !(out = h5fast_workspace_buffer(workspace, size))) {
-    return H5FAST_OBJECT_FAIL_MEMORY(error, dataset);
-  }
-  *decoded = (h5fast_decoded){.bytes = out};
-  h5fast_part part = {.type = &dataset->type,
-                      .start = piece->origin,
-                      .count = piece->extent,
-                      .buffer_shape = piece->buffer_shape};
-  return task->piece.job->read_part(dataset, &part, out, error);
-}
-
-static h5fast_status run_tile(const h5fast_task *task, h5fast_piece *piece,
-                              h5fast_workspace **workspace, int64_t *done, h5fast_error *error) {
+static h5fast_status run_chunk(const h5fast_task *task, h5fast_piece *piece,
+                               h5fast_workspace **workspace, int64_t *done, h5fast_error *error) {
   const h5fast_job *job = task->piece.job;
-  size_t size = (size_t)h5fast_size_of_shape(job->dataset->rank, piece->buffer_shape,
-                                             job->converter.from_size);
   h5fast_cache_key key = h5fast_chunk_key(job->dataset, piece->number);
-  h5fast_cached *kept = task->keep ? h5fast_cached_create(&key, size) : NULL;
+  h5fast_cached *kept =
+      task->keep ? h5fast_cached_create(&key, job->dataset->pipeline.chunk_bytes) : NULL;
   uint8_t *out = kept ? kept->bytes : NULL;
   h5fast_decoded decoded;
-  h5fast_status status = task->kind == H5FAST_TASK_DECODE
-                             ? decode(task, piece, out, workspace, &decoded, error)
-                             : read_by_libhdf5(task, piece, out, size, workspace, &decoded, error);
+  h5fast_status status = decode(task, piece, out, workspace, &decoded, error);
   if (status == H5FAST_OK && kept) {
     kept->in_planes = decoded.in_planes;
     h5fast_cache_offer(job->dataset->file->cache, kept);
@@ -107,10 +91,14 @@ static h5fast_status run_tile(const h5fast_task *task, h5fast_piece *piece,
   return status;
 }
 
+static h5fast_stored block_of(const h5fast_task *task) {
+  return (h5fast_stored){task->piece.job->dataset, task->piece.job->source, task->chunk.offset};
+}
+
 static void narrow_to_slice(const h5fast_task *task, h5fast_box *box) {
   const h5fast_job *job = task->piece.job;
   if (task->in_panels) {
-    h5fast_box_panel(box, &job->converter, job->dataset->file->source->bytes, task->slice);
+    h5fast_box_panel(box, &job->converter, job->source->bytes, task->slice);
   } else {
     h5fast_box_slice(box, task->slice, task->slices);
   }
@@ -124,17 +112,15 @@ h5fast_status h5fast_task_run(const h5fast_task *task, h5fast_piece *piece,
     case H5FAST_TASK_FETCH:
       *done += h5fast_box_elements(&piece->box) * job->converter.to_size;
       if (task->in_panels) {
-        return h5fast_fetch_panel(job->dataset, task->chunk.offset, &piece->box, &job->converter,
-                                  workspace, error);
+        return h5fast_fetch_panel(block_of(task), &piece->box, &job->converter, workspace, error);
       }
-      return h5fast_fetch(job->dataset, task->chunk.offset, &piece->box, &job->converter, workspace,
-                          error);
+      return h5fast_fetch(block_of(task), &piece->box, &job->converter, workspace, error);
     case H5FAST_TASK_FILL:
       return fill(task, piece, done, error);
     case H5FAST_TASK_CACHED:
       return distribute(task, piece, task->cached->bytes, task->cached->in_planes, done, error);
     default:
-      return run_tile(task, piece, workspace, done, error);
+      return run_chunk(task, piece, workspace, done, error);
   }
 }
 
@@ -154,17 +140,16 @@ bool h5fast_task_is_cold(const h5fast_task *task) {
   } else if (task->kind != H5FAST_TASK_DECODE) {
     return false;
   }
-  return h5fast_source_is_cold(job->dataset->file->source,
-                               task->chunk.offset + first * job->converter.from_size);
+  return h5fast_source_is_cold(job->source, task->chunk.offset + first * job->converter.from_size);
 }
 
 void h5fast_task_hint(const h5fast_task *task, h5fast_hints *hints) {
   const h5fast_job *job = task->piece.job;
   if (task->kind == H5FAST_TASK_DECODE) {
-    h5fast_hints_add(hints, job->dataset->file->source, task->chunk.offset, task->chunk.size);
+    h5fast_hints_add(hints, job->source, task->chunk.offset, task->chunk.size);
   } else if (task->kind == H5FAST_TASK_FETCH) {
     h5fast_piece piece;
     cut_slice(task, &piece);
-    h5fast_fetch_hint(job->dataset, task->chunk.offset, &piece.box, &job->converter, hints);
+    h5fast_fetch_hint(block_of(task), &piece.box, &job->converter, hints);
   }
 }

@@ -17,8 +17,7 @@ typedef enum {
   H5FAST_TASK_FETCH,  /* unfiltered bytes at `chunk.offset` */
   H5FAST_TASK_FILL,   /* never written */
   H5FAST_TASK_DECODE, /* `chunk` */
-  H5FAST_TASK_CACHED, /* `cached` */
-  H5FAST_TASK_LIBHDF5 /* through libhdf5, so for the calling thread only */
+  H5FAST_TASK_CACHED  /* `cached` */
 } h5fast_task_kind;
 
 typedef struct {

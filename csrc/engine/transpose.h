@@ -3,7 +3,7 @@
 #ifndef H5FAST_ENGINE_TRANSPOSE_H
 #define H5FAST_ENGINE_TRANSPOSE_H
 
-#include "engine/scatter.h"
+#include "engine/block.h"
 
 enum { H5FAST_MOST_JOINED_AXES = 4 };
 

@@ -55,17 +55,7 @@ enum {
   /* Prefetching from storage. Rows: rows and crops, cold to see the gain and warm the cost. */
   WARM_SAMPLE_LASTS_NS = 1000000,
   MOST_HINTED_TASKS = 64,
-  MOST_HINTED_RUNS = 256,
-
-  /* These bound waits rather than raise speed, and no row measures them. */
-  POLL_NS = 50000000, /* between looks for Ctrl-C */
-  /* libhdf5 has the lock for one slab. */
-  SLAB_BYTES = 1 << 20,
-
-  SPARSE_SLAB_BYTES = 64 << 10,
-  /* A band keeps other threads out of libhdf5, and Ctrl-C unanswered, for a tenth of a second. */
-  RAW_BAND_BYTES = 256 << 20,
-  DECODED_BAND_BYTES = 16 << 20
+  MOST_HINTED_RUNS = 256
 };
 
 #endif

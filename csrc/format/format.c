@@ -77,7 +77,7 @@ static h5fast_status add_link(h5fast_parser *reader, h5fast_message *message, vo
   return h5fast_parse_link(reader, message, &links->arena, link);
 }
 
-static h5fast_status list_group(h5fast_parser *reader, const h5fast_format_object *group,
+h5fast_status h5fast_list_group(h5fast_parser *reader, const h5fast_format_object *group,
                                 h5fast_listing *links) {
   int64_t count;
   h5fast_status status = group->is_old_group
@@ -88,7 +88,7 @@ static h5fast_status list_group(h5fast_parser *reader, const h5fast_format_objec
 }
 
 static h5fast_status list_links(h5fast_object *group, h5fast_listing *links, h5fast_error *error) {
-  RETURN_WITH_READER(group, error, list_group(reader, group->format, links));
+  RETURN_WITH_READER(group, error, h5fast_list_group(reader, group->format, links));
 }
 
 static h5fast_status count_links(h5fast_object *group, int64_t *count, h5fast_error *error) {

@@ -6,7 +6,7 @@
  *   damaged   H5FAST_E_FORMAT, naming the structure and its address
  *   declined  H5FAST_E_UNSUPPORTED: valid but rare, so left to libhdf5
  *
- * The caller keeps the source open during a call. Any number of threads may call at once.
+ * A call on a closed file gives H5FAST_E_CLOSED. Any number of threads may call at once.
  *
  * reader.h is how the parser sees a file, and the place to start. Each other file parses one
  * structure of the specification, and opens with its layout. In those tables O stands for the
@@ -14,6 +14,7 @@
 #ifndef H5FAST_FORMAT_H
 #define H5FAST_FORMAT_H
 
+#include "base/address_set.h"
 #include "model/metadata.h"
 
 /* Parses the superblock at `file->superblock`, and sets `file->format` and `file->root`. Ask for
@@ -35,6 +36,30 @@ h5fast_status h5fast_format_find_path(const h5fast_file *file, const h5fast_obje
 /* `origins` has a row for each chunk: the coordinates of its first element. */
 h5fast_status h5fast_format_locate_chunks(h5fast_object *dataset, const int64_t *origins,
                                           size_t count, h5fast_chunk *chunks, h5fast_error *error);
+
+/* ---- For a file whose reads are batched. Damage is left for whoever then asks. ---- */
+
+enum { H5FAST_PREFETCH_BYTES = 32 << 20 };
+
+/* Caches the links and headers below the group at `address`, a level of the tree at a time, down to
+ * `levels` (negative for all), or until it has read `budget` bytes. Each group whose members have
+ * been dealt with goes in `done`. */
+h5fast_status h5fast_format_prefetch_tree(const h5fast_file *file, uint64_t address, int levels,
+                                          int64_t budget, h5fast_address_set *done,
+                                          h5fast_error *error);
+
+/* `get` gives each chunk's dataset, and its first element. */
+typedef struct {
+  const h5fast_object *(*get)(void *context, size_t number, const int64_t **origin);
+  void *context;
+  size_t count;
+} h5fast_chunk_list;
+
+/* Caches all that locating these chunks of the file will read. */
+h5fast_status h5fast_format_prefetch_chunks(const h5fast_file *file, h5fast_chunk_list chunks,
+                                            h5fast_error *error);
+
+/* ---- Declining ---- */
 
 /* The feature that this thread's last call declined, as a static phrase such as "a cache image". */
 const char *h5fast_format_declined(void);

@@ -33,10 +33,6 @@ typedef struct {
   h5fast_cursor body;
 } h5fast_message;
 
-/* A visitor returns this to end a walk early, and the walk passes it on. No parser fails with it.
- */
-#define H5FAST_FOUND H5FAST_E_RANGE
-
 /* What a search gives, from the status of its walk. */
 static inline h5fast_status h5fast_search_result(h5fast_status walked) {
   return walked == H5FAST_FOUND ? H5FAST_OK : walked == H5FAST_OK ? H5FAST_E_NOT_FOUND : walked;

@@ -54,6 +54,11 @@ typedef struct h5fast_format_object {
   const uint8_t *chosen_fill; /* as stored, even if it is never written; or NULL */
 } h5fast_format_object;
 
+/* ---- format.c ---- */
+
+h5fast_status h5fast_list_group(h5fast_parser *reader, const h5fast_format_object *group,
+                                h5fast_listing *links);
+
 /* ---- object.c ---- */
 
 h5fast_status h5fast_parse_object(h5fast_parser *reader, h5fast_object *object);

@@ -18,10 +18,6 @@
 enum { PAGE = 4 << 10, MOST_PREFETCH_ROUNDS = 16 };
 /* Reading ahead doubles up to 64 KiB, for as long as no more than a page is skipped. */
 enum { MOST_DOUBLINGS = 4, MOST_SKIPPED_BYTES = PAGE };
-#define MOST_PREFETCH_PAGES ((size_t)(H5FAST_METADATA_BUDGET / 2 / PAGE))
-
-/* What a step gives, while prefetching, for bytes that are not cached. */
-#define PUT_OFF H5FAST_E_CANCELLED
 
 bool h5fast_reader_join_cache(const h5fast_file *file) {
   const h5fast_source *source = file->source;
@@ -38,15 +34,20 @@ bool h5fast_reader_join_cache(const h5fast_file *file) {
 
 bool h5fast_reader_begin(h5fast_parser *reader, const h5fast_file *file, const char *object,
                          h5fast_error *error) {
-  const h5fast_source *source = file->source;
-  *reader = (h5fast_parser){.file = file,
-                            .object = object,
-                            .error = error,
-                            .offset_size = file->format->offset_size,
-                            .length_size = file->format->length_size,
-                            .size = (uint64_t)(source->size - file->superblock),
-                            .memory = file->format->memory};
-  return h5fast_generation_pin(file->format->cache, &reader->pin);
+  *reader = (h5fast_parser){.file = file, .object = object, .error = error};
+  if (file->closed || !(reader->calls = h5fast_source_begin_call(file->source))) return false;
+  reader->offset_size = file->format->offset_size;
+  reader->length_size = file->format->length_size;
+  reader->size = (uint64_t)(file->source->size - file->superblock);
+  reader->memory = file->format->memory;
+  if (h5fast_generation_pin(file->format->cache, &reader->pin)) return true;
+  h5fast_source_end_call(file->source, reader->calls);
+  return false;
+}
+
+h5fast_status h5fast_reader_refusal(const h5fast_parser *reader) {
+  return reader->calls ? h5fast_reader_fail_memory(reader)
+                       : h5fast_file_fail_closed(reader->file, reader->object, reader->error);
 }
 
 static h5fast_status verify_source(h5fast_parser *reader) {
@@ -58,8 +59,10 @@ static h5fast_status verify_source(h5fast_parser *reader) {
 
 h5fast_status h5fast_reader_end(h5fast_parser *reader, h5fast_status status) {
   h5fast_generation_unpin(&reader->pin);
-  if (status == H5FAST_OK || status == H5FAST_E_FORMAT) H5FAST_TRY(verify_source(reader));
-  return status;
+  h5fast_status changed =
+      status == H5FAST_OK || status == H5FAST_E_FORMAT ? verify_source(reader) : H5FAST_OK;
+  h5fast_source_end_call(reader->file->source, reader->calls);
+  return changed ? changed : status;
 }
 
 h5fast_status h5fast_reader_let_go(h5fast_parser *reader) {
@@ -168,10 +171,10 @@ static bool copy_from_pages(h5fast_parser *reader, uint64_t address, uint64_t si
 /* Notes the pages that a step lacks. One that cannot be noted is simply read later. */
 static h5fast_status put_off(h5fast_parser *reader, uint64_t address, uint64_t size) {
   for (uint64_t at = address - address % PAGE;
-       at < address + size && reader->missing->count < MOST_PREFETCH_PAGES; at += PAGE) {
+       at < address + size && reader->missing->count < reader->most_missing; at += PAGE) {
     if (!copy_from_pages(reader, at, 1, NULL)) h5fast_address_set_put(reader->missing, at, reader);
   }
-  return PUT_OFF;
+  return H5FAST_PUT_OFF;
 }
 
 h5fast_status h5fast_reader_copy(h5fast_parser *reader, const char *structure, uint64_t address,
@@ -353,22 +356,34 @@ static h5fast_status read_pages(h5fast_parser *reader, const h5fast_address_set 
   return status;
 }
 
-h5fast_status h5fast_reader_prefetch(h5fast_parser *reader, h5fast_step step, void *context,
-                                     size_t count) {
-  if (!reader->file->format->batch_reads || reader->memory) return H5FAST_OK;
-  size_t fetched = 0;
-  for (int round = 0; round < MOST_PREFETCH_ROUNDS && fetched < MOST_PREFETCH_PAGES; round++) {
+h5fast_status h5fast_reader_prefetch_within(h5fast_parser *reader, h5fast_step step, void *context,
+                                            size_t count, int64_t *budget) {
+  for (int round = 0; round < MOST_PREFETCH_ROUNDS && *budget > 0; round++) {
     h5fast_address_set missing = {0};
     h5fast_parser rehearsal = *reader;
     rehearsal.error = NULL;
     rehearsal.missing = &missing;
+    rehearsal.most_missing = (size_t)(*budget - 1) / PAGE + 1;
     for (size_t number = 0; number < count; number++) step(&rehearsal, context, number);
     reader->cached = rehearsal.cached;
     if (missing.count == 0) break;
-    fetched += missing.count;
+    *budget -= (int64_t)missing.count * PAGE;
     h5fast_status status = read_pages(reader, &missing);
     h5fast_address_set_free(&missing);
     H5FAST_TRY(status);
   }
   return H5FAST_OK;
+}
+
+h5fast_status h5fast_reader_prefetch(h5fast_parser *reader, h5fast_step step, void *context,
+                                     size_t count) {
+  if (!reader->file->format->batch_reads || reader->memory) return H5FAST_OK;
+  if (!reader->missing)
+    return h5fast_reader_prefetch_within(reader, step, context, count,
+                                         &(int64_t){H5FAST_PREFETCH_BYTES});
+  /* Inside a step, it only adds to what the outer call will read. */
+  bool is_put_off = false;
+  for (size_t number = 0; number < count; number++)
+    is_put_off |= step(reader, context, number) == H5FAST_PUT_OFF;
+  return is_put_off ? H5FAST_PUT_OFF : H5FAST_OK;
 }

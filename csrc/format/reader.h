@@ -11,6 +11,11 @@
 #include "format/cursor.h"
 #include "model/metadata.h"
 
+/* Signals within the parser, which no caller of it sees. A visitor gives the first to end a walk
+ * early, and a step gives the second, while prefetching, for bytes that are not cached. */
+#define H5FAST_FOUND ((h5fast_status)100)
+#define H5FAST_PUT_OFF ((h5fast_status)101)
+
 typedef struct h5fast_format_file {
   h5fast_source_cache *cache;
   const uint8_t *memory; /* from the superblock on, if the file was in memory when it was opened */
@@ -32,11 +37,13 @@ typedef struct {
   uint64_t size; /* of the file, from the superblock on */
 
   /* The rest is reader.c's own. */
-  const uint8_t *memory; /* the file's bytes, if they need no reading */
+  const uint8_t *memory;    /* the file's bytes, if they need no reading */
+  h5fast_call_count *calls; /* keeps the source open */
   h5fast_pin pin;
   int64_t visited, cached;     /* bytes; see h5fast_reader_spend and h5fast_reader_keep */
   bool unverified;             /* it has read from the source since the last check for changes */
   h5fast_address_set *missing; /* while prefetching: the pages to read next */
+  size_t most_missing;
 } h5fast_parser;
 
 /* A kind of structure in the file. Each is a static constant. */
@@ -51,15 +58,17 @@ typedef struct {
 /* Sets the file's `cache`, to be left when it closes, and `memory`. False for want of memory. */
 bool h5fast_reader_join_cache(const h5fast_file *file);
 
-/* A call is `begin`, which gives false for want of memory, and then `end` with its status. */
+/* A call is `begin`, and then `end` with its status. If `begin` gives false, because the file is
+ * closed or memory is short, `refusal` says so. */
 bool h5fast_reader_begin(h5fast_parser *reader, const h5fast_file *file, const char *object,
                          h5fast_error *error);
 h5fast_status h5fast_reader_end(h5fast_parser *reader, h5fast_status status);
+h5fast_status h5fast_reader_refusal(const h5fast_parser *reader);
 
 /* The status of `work`, an expression that uses `reader`, as a whole call on `file`. */
 #define H5FAST_WITH_READER(reader, file, object, error, work)                         \
   (h5fast_reader_begin(reader, file, object, error) ? h5fast_reader_end(reader, work) \
-                                                    : h5fast_reader_fail_memory(reader))
+                                                    : h5fast_reader_refusal(reader))
 
 /* ---- Failing ---- */
 
@@ -133,6 +142,9 @@ h5fast_status h5fast_reader_let_go(h5fast_parser *reader);
 typedef h5fast_status (*h5fast_step)(h5fast_parser *reader, void *context, size_t number);
 h5fast_status h5fast_reader_prefetch(h5fast_parser *reader, h5fast_step step, void *context,
                                      size_t count);
+/* The same, taking what it reads out of `*budget`, in bytes, and stopping when that runs out. */
+h5fast_status h5fast_reader_prefetch_within(h5fast_parser *reader, h5fast_step step, void *context,
+                                            size_t count, int64_t *budget);
 
 static inline uint64_t h5fast_take_address(const h5fast_parser *reader, h5fast_cursor *cursor) {
   return h5fast_take_or_undefined(cursor, reader->offset_size);

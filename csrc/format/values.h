@@ -20,8 +20,9 @@ H5FAST_PRIVATE int64_t h5fast_values_measure(const h5fast_object *object, const 
  * `object` is any in the file, which the parser has open. As in format.h, the result may be damage
  * or a decline: of widened floats and bitfields, integers over 64 bits, and HDF5 1.12's references.
  */
-h5fast_status h5fast_values_decode(const h5fast_object *object, const h5fast_type *type,
-                                   const void *stored, size_t count, h5fast_arena *arena, void *out,
-                                   h5fast_error *error);
+H5FAST_PRIVATE h5fast_status h5fast_values_decode(const h5fast_object *object,
+                                                  const h5fast_type *type, const void *stored,
+                                                  size_t count, h5fast_arena *arena, void *out,
+                                                  h5fast_error *error);
 
 #endif

@@ -173,11 +173,8 @@ static h5fast_status describe_named_type(h5fast_object *object, hid_t id, h5fast
   return h5fast_describe_type(object, NULL, id, &object->arena, &object->type, error);
 }
 
-h5fast_status h5fast_hdf5_describe(h5fast_object *object, h5fast_error *error) {
-  H5FAST_HOLD_LOCK();
-  h5fast_share_lock();
-  hid_t id;
-  H5FAST_TRY(h5fast_borrow_id(object, &id, error));
+static h5fast_status describe_opened(h5fast_object *object, h5fast_error *error) {
+  H5FAST_ENTER(object, id, error);
   switch (H5Iget_type(id)) {
     case H5I_GROUP:
       object->kind = H5FAST_GROUP;
@@ -189,4 +186,12 @@ h5fast_status h5fast_hdf5_describe(h5fast_object *object, h5fast_error *error) {
       object->kind = H5FAST_DATATYPE;
       return describe_named_type(object, id, error);
   }
+}
+
+h5fast_status h5fast_hdf5_describe(h5fast_object *object, h5fast_error *error) {
+  object->kind = 0;
+  h5fast_status status = describe_opened(object, error);
+  if (status == H5FAST_E_FORMAT || status == H5FAST_E_UNSUPPORTED)
+    object->kind = h5fast_hdf5_kind_of_unopened(object);
+  return status;
 }

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "libhdf5/internal.h"
-#include "source/remote.h"
 
 enum { PAGE_BYTES = 4096, PAGE_COUNT = 16 };
 /* Of libhdf5's chunk cache. Every open dataset allocates them, so they are few. */
@@ -20,6 +19,7 @@ typedef struct {
 } driver_file;
 
 static h5fast_file *opening;
+static h5fast_attempts *serving;
 static h5fast_error failure;
 
 /* libhdf5 reads metadata a few hundred bytes at a time, mostly from the same few pages. */
@@ -28,6 +28,14 @@ static struct {
   int64_t number;
   uint8_t bytes[PAGE_BYTES];
 } pages[PAGE_COUNT];
+
+void h5fast_driver_serve(h5fast_attempts *attempts) {
+  serving = attempts;
+}
+
+bool h5fast_driver_has_missed(void) {
+  return h5fast_has_missed(&serving->misses);
+}
 
 static herr_t note_failure(const h5fast_error *error) {
   if (failure.status == H5FAST_OK) failure = *error;
@@ -63,17 +71,19 @@ static H5FD_t *open_file(const char *name, unsigned flags, hid_t access, haddr_t
 }
 
 /* Checks for changes every time, so that libhdf5 never parses a mixture of two files. What a remote
- * source has not cached is noted as a miss, and fails: see source/misses.h. */
+ * source has not cached is noted as a miss, and fails: see remote/misses.h. */
 static herr_t fetch(driver_file *file, int64_t offset, size_t size, void *out) {
   h5fast_error error;
   const h5fast_source *source = file->owner->source;
-  if (h5fast_source_is_remote(source) && !h5fast_misses_current()) {
-    h5fast_fail(&error, H5FAST_E_UNSUPPORTED, NULL, NULL,
-                "this would wait for the network inside libhdf5; download the file");
+  if (h5fast_source_is_remote(source) && offset <= file->size &&
+      size <= (uint64_t)(file->size - offset)) {
+    const h5fast_read read = {offset, (int64_t)size, out};
+    if (serving && h5fast_read_or_miss(source, &read, &serving->misses)) return 0;
+    h5fast_fail(&error, H5FAST_E_IO, NULL, NULL, "its bytes have yet to be fetched");
     return note_failure(&error);
   }
-  /* Whoever reports the failure names the owner. */
-  h5fast_source unnamed = h5fast_source_renamed(source, NULL);
+  h5fast_source unnamed = h5fast_source_copy(source);
+  unnamed.name = NULL; /* whoever reports the failure names the owner */
   if (h5fast_source_read(&unnamed, offset, size, out, NULL, &error) != H5FAST_OK ||
       (!unnamed.memory && h5fast_source_verify(&unnamed, NULL, &error) != H5FAST_OK)) {
     return note_failure(&error);
@@ -123,8 +133,7 @@ static herr_t read_file(H5FD_t *base, H5FD_mem_t type, hid_t transfer, haddr_t a
   }
   if (result >= 0 || type != H5FD_MEM_DRAW) return result;
   /* The failure has been noted, so the read is repeated or refused in any case. */
-  const h5fast_misses *misses = h5fast_misses_current();
-  return misses && misses->lets_data_pass ? 0 : result;
+  return serving && serving->lets_data_pass ? 0 : result;
 }
 
 static herr_t refuse_write(H5FD_t *base, H5FD_mem_t type, hid_t transfer, haddr_t address,

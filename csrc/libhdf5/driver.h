@@ -3,7 +3,12 @@
 #ifndef H5FAST_DRIVER_H
 #define H5FAST_DRIVER_H
 
-#include "model/file.h"
+#include "libhdf5/libhdf5.h"
+
+/* libhdf5 passes a driver no context, so the holder of the lock leaves its own here, or NULL. */
+void h5fast_driver_serve(h5fast_attempts *attempts);
+/* Whether the attempt under way has missed bytes of a remote file. */
+bool h5fast_driver_has_missed(void);
 
 /* H5Fopen on the file's source. */
 int64_t h5fast_driver_open(h5fast_file *file);

@@ -5,8 +5,6 @@
 #include "libhdf5/internal.h"
 
 static h5fast_status try_opening(h5fast_file *file, const char *object, h5fast_error *error) {
-  H5FAST_HOLD_LOCK();
-  int64_t misses = h5fast_misses_so_far();
   file->hdf5 = calloc(1, sizeof(struct h5fast_hdf5_file));
   if (!file->hdf5) return h5fast_fail_memory(error, file->name, object);
   /* Whoever closes the file sets `closed` and then looks at `hdf5`, so one of us sees the other. */
@@ -17,12 +15,15 @@ static h5fast_status try_opening(h5fast_file *file, const char *object, h5fast_e
              (!file->format && (file->root = h5fast_id_address(file->hdf5->id)) == HADDR_UNDEF)) {
     status = h5fast_hdf5_fail(error, file->name, object, "open the file");
   }
-  if (status || h5fast_misses_so_far() != misses) h5fast_hdf5_close(file);
+  if (!status && h5fast_driver_has_missed()) status = h5fast_driver_take_failure(error);
+  if (status) h5fast_hdf5_close(file);
   return status;
 }
 
-h5fast_status h5fast_hdf5_open(h5fast_file *file, const char *object, h5fast_error *error) {
-  return H5FAST_UNTIL_FETCHED(file, error, try_opening(file, object, error));
+h5fast_status h5fast_hdf5_open(h5fast_file *file, h5fast_error *error) {
+  h5fast_attempts attempts = {.file = file, .error = error};
+  while (h5fast_attempt(&attempts)) attempts.status = try_opening(file, NULL, error);
+  return attempts.status;
 }
 
 void h5fast_hdf5_close(h5fast_file *file) {
@@ -54,6 +55,19 @@ void h5fast_hdf5_close_object(h5fast_object *object) {
   object->hdf5->owner = NULL;
 }
 
+/* libhdf5 keeps up to 8 MiB of chunks for each open dataset, so only the latest few stay open. */
+void h5fast_limit_chunk_caches(const h5fast_object *dataset) {
+  static struct h5fast_hdf5_object *latest[8];
+  static size_t next;
+  const size_t count = sizeof latest / sizeof *latest;
+  for (size_t i = 0; i < count; i++) {
+    if (latest[i] == dataset->hdf5) return;
+  }
+  if (latest[next] && latest[next]->owner) h5fast_hdf5_close_object(latest[next]->owner);
+  latest[next] = dataset->hdf5;
+  next = (next + 1) % count;
+}
+
 /* The only way to empty libhdf5's cache of metadata. The allowed sources stay. */
 static h5fast_status reopen(const h5fast_object *object, h5fast_error *error) {
   h5fast_file *file = object->file;
@@ -68,9 +82,8 @@ static h5fast_status reopen(const h5fast_object *object, h5fast_error *error) {
 }
 
 h5fast_status h5fast_hdf5_ensure_open(const h5fast_object *object, h5fast_error *error) {
-  H5FAST_HOLD_LOCK();
   if (object->file->closed) return h5fast_file_fail_closed(object->file, object->name, error);
-  if (!object->file->hdf5) return h5fast_hdf5_open(object->file, object->name, error);
+  if (!object->file->hdf5) return try_opening(object->file, object->name, error);
   return object->file->hdf5->must_reopen ? reopen(object, error) : H5FAST_OK;
 }
 

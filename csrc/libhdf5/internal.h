@@ -5,7 +5,6 @@
 #include "libhdf5/libhdf5.h"
 #include "libhdf5/lock.h"
 #include "libhdf5/versions.h"
-#include "source/misses.h"
 
 static inline void h5fast_close_id(const hid_t *id) {
   if (*id > 0) H5Idec_ref(*id);
@@ -41,12 +40,16 @@ struct h5fast_hdf5_file {
   void *declared_types; /* see field_order.c */
 };
 
+/* Opens the object's file if libhdf5 has not needed it so far. H5FAST_E_CLOSED if it is closed. */
+h5fast_status h5fast_hdf5_ensure_open(const h5fast_object *object, h5fast_error *error);
+/* For a dataset that has just been borrowed, and whose chunks libhdf5 is about to cache. */
+void h5fast_limit_chunk_caches(const h5fast_object *dataset);
+
 /* The identifier that we keep for the object, valid until many others have been borrowed. */
 h5fast_status h5fast_borrow_id(h5fast_object *object, hid_t *id, h5fast_error *error);
 
-/* Declares `id` as that identifier and holds the lock for the rest of the function, or returns. */
+/* Declares `id` as that identifier, or returns. */
 #define H5FAST_ENTER(object, id, error) \
-  H5FAST_HOLD_LOCK();                   \
   hid_t id;                             \
   H5FAST_TRY(h5fast_borrow_id(object, &id, error))
 
@@ -86,7 +89,7 @@ bool h5fast_filter_register(uint32_t id);
 /* Bounds what those filters allocate on this thread, until it is called with NULL. */
 void h5fast_filters_expect(const h5fast_pipeline *pipeline);
 
-/* ---- One attempt at each member of h5fast_hdf5_metadata: see questions.c ---- */
+/* ---- The members of h5fast_hdf5_metadata ---- */
 
 #define H5FAST_DECLARE(question) __typeof__(*h5fast_hdf5_metadata.question) h5fast_hdf5_##question
 H5FAST_DECLARE(describe);

@@ -124,7 +124,6 @@ bool h5fast_hdf5_find_path(h5fast_file *file, h5fast_object *group, const char *
 /* libhdf5 cannot open an object whose type it does not know, but lists its header's messages. */
 h5fast_kind h5fast_hdf5_kind_of_unopened(const h5fast_object *object) {
   enum { DATASPACE = 1 << 1, DATATYPE = 1 << 3, FILL_VALUES = 3 << 4, LAYOUT = 1 << 8 };
-  H5FAST_HOLD_LOCK();
   if (h5fast_hdf5_ensure_open(object, NULL)) return 0;
   uint64_t present = h5fast_header_messages_at(object->file->hdf5->id, object->name, within_file());
   if (h5fast_check_hidden_failure(object, NULL) || !(present & DATATYPE)) return 0;

@@ -32,26 +32,32 @@ static void silence_libhdf5(void) {
   errno = 0;
 }
 
-static void restore_host(void) {
-  if (host_printer) H5Eset_auto2(H5E_DEFAULT, host_printer, host_printer_data);
-  if (!errno) errno = callers_errno;
-}
-
 void h5fast_lock(void) {
   h5fast_long_lock_acquire();
   if (h5fast_long_lock_depth() == 1) silence_libhdf5();
 }
 
 void h5fast_unlock(void) {
-  if (h5fast_long_lock_depth() == 1) restore_host();
+  if (h5fast_long_lock_depth() == 1) {
+    if (host_printer) H5Eset_auto2(H5E_DEFAULT, host_printer, host_printer_data);
+    if (!errno) errno = callers_errno;
+  }
   h5fast_long_lock_release();
 }
 
-void h5fast_share_lock(void) {
-  if (h5fast_long_lock_depth() > 1 || !h5fast_long_lock_is_overdue()) return;
-  restore_host();
-  h5fast_long_lock_hand_over();
+bool h5fast_attempt(h5fast_attempts *attempts) {
+  if (attempts->is_under_way) {
+    h5fast_driver_serve(NULL);
+    h5fast_unlock();
+    if (!h5fast_misses_fetch(&attempts->misses, attempts->file, &attempts->status, attempts->error))
+      return false;
+  }
+  h5fast_long_lock_acquire();
+  /* A long job is many attempts, between which it would never let another thread in. */
+  if (h5fast_long_lock_is_overdue()) h5fast_long_lock_hand_over();
   silence_libhdf5();
+  h5fast_driver_serve(attempts);
+  return attempts->is_under_way = true;
 }
 
 void h5fast_hdf5_version(unsigned version[3]) {

@@ -7,9 +7,6 @@
 /* Recursive. Starts libhdf5 on first use and keeps it from printing. */
 void h5fast_lock(void);
 void h5fast_unlock(void);
-/* Under the lock, between the steps of a long job: lets a waiting thread go first. The file may
- * have been closed by the time it returns. */
-void h5fast_share_lock(void);
 
 static inline void h5fast_unlock_scope(const int *scope) {
   (void)scope;

@@ -34,6 +34,12 @@ typedef struct {
 /* Appends a zeroed link. NULL for want of memory, or past the arena's limit. */
 h5fast_link *h5fast_listing_add(h5fast_listing *listing);
 
+/* Forgets what an earlier attempt to fill it has added. */
+static inline void h5fast_listing_empty(h5fast_listing *listing) {
+  h5fast_arena_free(&listing->arena);
+  listing->count = 0;
+}
+
 /* For a group or object that tracks no order. A link keeps its own when it is moved to one. */
 static inline void h5fast_listing_forget_order(h5fast_listing *listing) {
   for (size_t i = 0; i < listing->count; i++) listing->links[i].order = 0;

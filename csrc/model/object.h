@@ -46,14 +46,14 @@ typedef struct h5fast_object {
   const uint8_t *fill;      /* an unwritten item, as stored; NULL for zeros, unless a number */
   int raw_file_count;
   const h5fast_raw_file *raw_files;
-  const char *slow_reason; /* why libhdf5 must read it; NULL on the fast path */
+  const char *slow_reason; /* what keeps it off the fast path, or NULL */
   const char *damage;      /* why it cannot be read at all, or NULL */
 
   /* What other folders keep for the object, each for itself. */
   struct h5fast_format_object *format;     /* in `arena`; NULL unless we parsed its header */
   struct h5fast_hdf5_object *_Atomic hdf5; /* NULL until libhdf5 has opened it */
   const struct h5fast_virtual *virtual;    /* NULL unless it is; its file owns this */
-  uint8_t *checked_chunks;                 /* a bit for each that has passed catalog/guard.c */
+  _Atomic uint8_t *_Atomic checked_chunks; /* a bit for each that has passed read/guard.c */
   _Atomic int64_t bytes_read;              /* roughly; the engine decides by it what to cache */
 } h5fast_object;
 

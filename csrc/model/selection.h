@@ -35,11 +35,9 @@ typedef struct {
 typedef struct {
   const h5fast_type *type;      /* the dataset's, or some of its members */
   const int64_t *start, *count; /* along each axis */
-  const int64_t *step;          /* positive; NULL for ones */
   const int64_t *points;        /* if set, only these rows of coordinates, which lie in that box */
   int64_t point_count;
-  const int64_t *buffer_shape; /* if set, the items go in the first corner of an array this large */
-  h5fast_arena *arena;         /* for variable-length values */
+  h5fast_arena *arena; /* for variable-length values */
 } h5fast_part;
 
 #endif

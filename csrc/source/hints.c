@@ -21,12 +21,8 @@ void h5fast_hints_add(h5fast_hints *hints, const h5fast_source *source, int64_t 
 
 void h5fast_hints_add_to(h5fast_hints *hints, const h5fast_source *source, int64_t offset,
                          int64_t size, void *to) {
-  if (hints->wanted) {
-    /* A read that is out of range fails when it is made. */
-    if (h5fast_source_is_remote(source) && offset >= 0 && size <= source->size - offset) {
-      h5fast_wanted_add(hints->wanted,
-                        (h5fast_wanted){source->remote, source->base + offset, size, to});
-    }
+  if (hints->list) {
+    hints->list(hints->context, source, (h5fast_read){offset, size, to});
     return;
   }
   if (source != hints->source || offset < hints->start ||

@@ -2,7 +2,6 @@
 #ifndef H5FAST_HINTS_H
 #define H5FAST_HINTS_H
 
-#include "source/batch.h"
 #include "source/source.h"
 
 /* Merges neighbouring ranges into runs, and prefetches each. Start with a zeroed one. */
@@ -10,7 +9,9 @@ typedef struct {
   const h5fast_source *source;
   int64_t start, end; /* the run being gathered */
   int64_t runs;
-  h5fast_wanted_list *wanted; /* if set, reads of remote sources are listed here, and no others */
+  /* If set, it is told of each read, and nothing is prefetched. */
+  void (*list)(void *context, const h5fast_source *source, h5fast_read read);
+  void *context;
 } h5fast_hints;
 
 /* Whether reading this byte would wait for storage. Finding out may take that wait. */

@@ -1,4 +1,4 @@
-/* What a kind of source implements. For this folder alone. */
+/* What a kind of source implements. */
 #ifndef H5FAST_SOURCE_KIND_H
 #define H5FAST_SOURCE_KIND_H
 

@@ -29,7 +29,7 @@ h5fast_status h5fast_source_reopen(const h5fast_source *source, int *descriptor,
 
 static h5fast_status read_parked(const h5fast_source *source, const h5fast_read *reads, int count,
                                  const char *object, h5fast_error *error) {
-  h5fast_source opened = h5fast_source_renamed(source, source->name);
+  h5fast_source opened = h5fast_source_copy(source);
   H5FAST_TRY(h5fast_source_reopen(source, &opened.descriptor, object, error));
   h5fast_descriptor_keep_access_time(opened.descriptor);
   h5fast_status status = h5fast_local_read(&opened, reads, count, object, error);

@@ -1,12 +1,12 @@
 #include "source/probe.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/bytes.h"
 #include "os/machine.h"
 #include "os/writers.h"
-#include "source/misses.h"
 #include "source/probe_foreign.h"
 #include "source/zip.h"
 
@@ -51,15 +51,23 @@ static bool starts_as_zip(const window *head) {
   return memcmp(head->bytes, "PK\3\4", 4) == 0 || memcmp(head->bytes, "PK\5\6", 4) == 0;
 }
 
-/* Notes every place where a superblock could be, and the end, where an archive has its directory.
- */
-static void note_places(void *context, size_t unused) {
-  (void)unused;
-  const h5fast_source *source = context;
-  for (int64_t at = LEAST_USER_BLOCK; at < source->size; at = h5fast_size_multiply(at, 2)) {
-    h5fast_source_will_read(source, at, WINDOW_BYTES);
-  }
-  h5fast_source_will_read(source, H5FAST_MAX(source->size - ZIP_TAIL_BYTES, 0), ZIP_TAIL_BYTES);
+/* Has a remote source cache, in one round trip, every place where a superblock could be, and the
+ * end, where an archive has its directory. */
+static h5fast_status fetch_places(const h5fast_source *source, h5fast_error *error) {
+  struct {
+    h5fast_read reads[64];
+    uint8_t bytes[ZIP_TAIL_BYTES];
+  } *scratch = malloc(sizeof *scratch);
+  if (!scratch) return h5fast_fail_memory(error, source->name, NULL);
+  int64_t tail = H5FAST_MIN(source->size, ZIP_TAIL_BYTES);
+  int count = 0;
+  scratch->reads[count++] = (h5fast_read){source->size - tail, tail, scratch->bytes};
+  for (int64_t at = LEAST_USER_BLOCK; at < source->size; at = h5fast_size_multiply(at, 2))
+    scratch->reads[count++] =
+        (h5fast_read){at, H5FAST_MIN(source->size - at, WINDOW_BYTES), scratch->bytes};
+  h5fast_status status = h5fast_source_read_many(source, scratch->reads, count, NULL, error);
+  free(scratch);
+  return status;
 }
 
 /* Leaves `view` on the superblock if there is one, and `head` on the first bytes. */
@@ -70,7 +78,7 @@ static h5fast_status search(const h5fast_source *source, window *head, window *v
   for (int64_t at = LEAST_USER_BLOCK; !has_signature(view) && at < source->size;
        at = h5fast_size_multiply(at, 2)) {
     if (at == LARGE_USER_BLOCK && h5fast_source_is_remote(source)) {
-      H5FAST_TRY(h5fast_prefetch(note_places, (void *)source, 1, NULL, error));
+      H5FAST_TRY(fetch_places(source, error));
     }
     H5FAST_TRY(look(source, at, view, error));
   }

@@ -6,7 +6,6 @@
 
 #include "source/crc.h"
 #include "source/kind.h"
-#include "source/transport.h"
 
 h5fast_source *h5fast_source_create(const h5fast_source_kind *kind, h5fast_source_costs costs,
                                     int64_t size, const char *name) {
@@ -63,16 +62,14 @@ bool h5fast_source_leave(h5fast_source *source) {
 void h5fast_source_free(h5fast_source *source) {
   if (!source) return;
   if (source->users) h5fast_source_close(source);
-  h5fast_remote_release(source->remote);
   h5fast_watch_release(source->watch);
   free(source->crc);
   free(source);
 }
 
-h5fast_source h5fast_source_renamed(const h5fast_source *source, const char *name) {
+h5fast_source h5fast_source_copy(const h5fast_source *source) {
   h5fast_source copy = {0};
   memcpy(&copy, source, offsetof(h5fast_source, users)); /* which other threads are changing */
-  copy.name = name;
   return copy;
 }
 

@@ -36,6 +36,8 @@ typedef struct {
   h5fast_stamp stamp;           /* at open; zeros for memory, and made up for a remote object */
   h5fast_watch *watch;          /* of the local file that it was opened on, or NULL */
   struct h5fast_remote *remote; /* what its bytes are, or were, fetched from by ranges; or NULL */
+  /* In a copy that one call makes of a remote source: where that keeps what it has fetched. */
+  const struct h5fast_batch *const *arrived;
   bool in_archive;
   struct h5fast_crc *crc; /* of a stored zip member, or NULL */
 
@@ -44,7 +46,7 @@ typedef struct {
   bool ignores_changes; /* the option detect_changes is off */
   bool avoids_ring;     /* the option io_uring is off */
 
-  /* For this folder alone. */
+  /* For the kinds alone. */
   const struct h5fast_source_kind *kind;
   struct h5fast_backend *backend;
   int descriptor;          /* the backend's, or -1 */
@@ -82,8 +84,8 @@ static inline void h5fast_source_end_call(h5fast_source *source, h5fast_call_cou
 bool h5fast_source_close(h5fast_source *source);
 /* Closes it first if the opener has not. `source` may be NULL. */
 void h5fast_source_free(h5fast_source *source);
-/* A copy that gives another name in messages, for as long as the caller uses the original. */
-h5fast_source h5fast_source_renamed(const h5fast_source *source, const char *name);
+/* A copy whose name and `arrived` may be changed, for as long as the caller uses the original. */
+h5fast_source h5fast_source_copy(const h5fast_source *source);
 
 /* Has it use the same descriptor as the other sources that are open on this version of its file,
  * and where that is safe the same serial. Call it once, before anything is cached. */
@@ -126,7 +128,7 @@ static inline bool h5fast_source_is_volatile(const h5fast_source *source) {
   return source->bytes != source->memory;
 }
 
-/* Whether a read may have to wait for a transport. See remote.h. */
+/* Whether a read may have to wait for a transport. See remote/. */
 static inline bool h5fast_source_is_remote(const h5fast_source *source) {
   return source->remote && !source->memory;
 }

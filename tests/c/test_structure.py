@@ -25,11 +25,14 @@ ALLOWED = {
     "source": "base os",
     "model": "base os convert codec source",
     "format": "base os codec source model",
-    "libhdf5": "base os codec source model format",
-    "catalog": "base os codec source model format libhdf5",
+    "remote": "base os source model",
+    "libhdf5": "base os codec source model format remote",
+    "catalog": "base os codec source model format remote libhdf5",
     "engine": "base os convert codec source model catalog",
-    "api": "include base os convert codec source model catalog engine",
-    "bridge": "os convert codec source model format libhdf5 catalog engine",
+    "virtual": "base os convert codec source model libhdf5 catalog engine",
+    "read": "base os convert codec source model format remote libhdf5 catalog engine virtual",
+    "api": "include base os convert codec source model remote catalog virtual read",
+    "bridge": "os convert codec source model format remote libhdf5 catalog virtual read",
 }
 
 # Headers from outside. Those of the C library that make no system calls are open to all folders.
@@ -56,13 +59,17 @@ def outside_headers(name):
     return set(re.findall(r"^\s*#\s*include\s+<(.+)\.h>", FILES[name], re.M))
 
 
-def reached_from(name):
+def closure(name, neighbours):
     reached, waiting = set(), [name]
     while waiting:
-        found = included(waiting.pop()) - reached
+        found = neighbours(waiting.pop()) - reached
         reached |= found
         waiting += found
     return reached
+
+
+def reached_from(name):
+    return closure(name, included)
 
 
 def test_the_table_has_every_folder_and_no_cycle():
@@ -107,20 +114,56 @@ def test_hdf5_h_is_seen_only_in_its_folder():
     ]
 
 
-def test_only_the_catalog_borrows_the_lock():
-    """The parser, the engine and the API cannot even see it."""
-    users = {folder_of(name) for name in FILES if "libhdf5/lock.h" in reached_from(name)}
-    assert "libhdf5" in users
-    assert users <= {"libhdf5", "catalog"}
+def test_only_its_own_folder_sees_the_lock_around_libhdf5():
+    assert {folder_of(name) for name in FILES if "libhdf5/lock.h" in reached_from(name)} == {
+        "libhdf5"
+    }
 
 
-def test_a_sources_private_fields_stay_in_its_folder():
+def test_the_engine_knows_no_other_path_and_no_feature():
+    engine = [name for name in FILES if folder_of(name) == "engine"]
+    reached = {folder_of(header) for name in engine for header in reached_from(name)}
+    assert not reached & {"libhdf5", "remote", "virtual", "format"}
+    words = re.compile("libhdf5|virtual|remote", re.I)
+    assert not [name for name in engine if words.search((CSRC / name).read_text())]
+
+
+# Where the format is recursive: a virtual dataset's sources are datasets, and may be virtual; a
+# header's messages may lie in a heap or in another header, which are found through B-trees; and an
+# item is converted by converting its members.
+RECURSIVE = [{"catalog", "virtual"}, {"format"}, {"convert"}]
+
+
+def test_no_files_call_each_other_in_a_circle():
+    sources = {name: text for name, text in FILES.items() if name.endswith(".c")}
+    definition = re.compile(r"^(?!static)\w[\w *]*?\b(h5fast_\w+)(?:\([^;{]*\{| = )", re.M)
+    home = {word: name for name, text in sources.items() for word in definition.findall(text)}
+    uses = {
+        name: {home[word] for word in re.findall(r"\bh5fast_\w+", text) if word in home} - {name}
+        for name, text in sources.items()
+    }
+    assert "engine/plan.c" in uses["read/read.c"]
+    reach = {name: closure(name, uses.__getitem__) for name in sources}
+    circles = {frozenset(b for b in reach[a] if a in reach[b]) for a in sources if a in reach[a]}
+    assert not [
+        sorted(circle)
+        for circle in circles
+        if not any(set(map(folder_of, circle)) <= folders for folders in RECURSIVE)
+    ]
+
+
+def test_the_core_has_no_statement_expressions_and_forks_take_locks_in_one_place():
+    assert not [name for name, text in FILES.items() if re.search(r"\(\{\s*\\?$", text, re.M)]
+    assert [name for name, text in FILES.items() if "atfork" in text] == ["os/locks.c", "os/ring.c"]
+
+
+def test_a_sources_private_fields_stay_with_its_kinds():
     # A virtual mapping's `source` is a selection, whose kind is open to all.
     fields = r"(kind(?! == H5FAST_SELECT_)|backend|descriptor|base)"
     private = re.compile(rf"source\w*(->|\.){fields}\b|source/kind\.h")
-    assert not [
-        name for name in FILES if folder_of(name) != "source" and private.search(FILES[name])
-    ]
+    kinds = {"remote/source.c", "read/raw_files.c"}
+    users = {name for name in FILES if folder_of(name) != "source" and private.search(FILES[name])}
+    assert users == kinds
 
 
 def symbols(option, *libraries):

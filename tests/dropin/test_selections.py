@@ -82,13 +82,6 @@ def test_selections_match_numpy(pair, key):
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-@pytest.mark.parametrize("rows", np.s_[:, 1::3, ::-2, 3:4])
-def test_long_reads_are_made_in_bands(pair, name, rows, monkeypatch):
-    monkeypatch.setattr("h5fast._read.libhdf5._EFFORT_PER_CALL", 500)
-    np.testing.assert_array_equal(pair.ours[name][rows], EXPECTED[name][rows], strict=True)
-
-
-@pytest.mark.parametrize("name", EXPECTED)
 @pytest.mark.parametrize("every", [2, 97, 10_000])
 def test_masks_over_the_whole_shape(pair, name, every):
     mask = NUMBERS % every == every - 1

@@ -319,13 +319,11 @@ def test_big_endian_sequences_have_the_right_values(tmp_path):
         assert f["x"].astype(h5fast.vlen_dtype("f4"))[0].tobytes() == np.float32([1, 2]).tobytes()
 
 
-@pytest.mark.parametrize("band", [500, 10**7])
-def test_max_bytes_counts_what_values_point_to(tmp_path, monkeypatch, band):
-    monkeypatch.setattr("h5fast._read.libhdf5._EFFORT_PER_CALL", band)
+def test_max_bytes_counts_what_values_point_to(tmp_path, accelerate):
     with h5py.File(tmp_path / "long.h5", "w") as f:
         f["text"] = ["x" * 100_000] * 20
         f.create_dataset("huge", (2**40,), "S8", chunks=(8,))
-    with h5fast.File(tmp_path / "long.h5", max_bytes=1_000_000) as f:
+    with h5fast.File(tmp_path / "long.h5", max_bytes=1_000_000, accelerate=accelerate) as f:
         assert len(f["text"][3]) == 100_000
         assert f["huge"][[0, 2**39]].tolist() == [b"", b""]
         for name in f:

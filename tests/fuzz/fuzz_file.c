@@ -3,8 +3,8 @@
 #include "catalog/dataset.h"
 #include "catalog/walk.h"
 #include "convert/item_map.h"
-#include "engine/engine.h"
 #include "fuzz.h"
+#include "read/read.h"
 
 enum { MAX_BYTES = 4 << 20, MOST_ITEMS = 4096, MOST_OBJECTS = 200 };
 
@@ -82,33 +82,22 @@ static void read_numbers(h5fast_object *dataset, bool backwards) {
 
 /* The first few items of any type, in their memory form. */
 static void read_items(h5fast_object *dataset) {
-  static const int64_t origin[H5FAST_MAX_NDIM];
   const h5fast_type *type = &dataset->type;
   int64_t shape[H5FAST_MAX_NDIM], count = 1;
   h5fast_axis axes[H5FAST_MAX_NDIM];
   for (int axis = dataset->rank - 1; axis >= 0; count *= shape[axis--]) {
     shape[axis] = H5FAST_MIN(dataset->shape[axis], count < 64 ? 5 : 1);
-    axes[axis] = (h5fast_axis){.step = 1, .count = shape[axis], .stride = count * type->size};
+    axes[axis] =
+        (h5fast_axis){.step = 1, .count = shape[axis], .stride = count * type->memory_size};
   }
   h5fast_arena arena = {.limit = MAX_BYTES};
-  uint8_t *stored = h5fast_arena_take(&arena, count, type->size);
   uint8_t *items = h5fast_arena_take(&arena, count, type->memory_size);
-  if (count && stored && items) {
+  if (count && items) {
     memset(items, 0, count * type->memory_size);
-    h5fast_item_map map;
-    h5fast_item_step copy;
-    h5fast_request request = {.dataset = dataset,
-                              .axes = axes,
-                              .destination = stored,
-                              .conversion.items = h5fast_item_map_copying(type->size, &map, &copy)};
-    h5fast_part part = {.type = type, .start = origin, .count = shape, .arena = &arena};
-    bool is_read =
-        dataset->slow_reason || dataset->virtual
-            ? succeeds(h5fast_read_items(dataset, &part, items, h5fast_dataset_read_part, &error))
-            : succeeds(h5fast_run(&request, 1, NULL, &error)) &&
-                  succeeds(
-                      h5fast_dataset_decode(dataset, type, stored, count, &arena, items, &error));
-    if (is_read) follow_regions(dataset, type, items, count, &arena);
+    h5fast_request request = {
+        .dataset = dataset, .axes = axes, .destination = items, .form = {type, &arena, false}};
+    if (succeeds(h5fast_read_requests(&request, 1, &(h5fast_call){0}, &error)))
+      follow_regions(dataset, type, items, count, &arena);
   }
   h5fast_arena_free(&arena);
 }

@@ -3,8 +3,8 @@
 #include <hdf5.h>
 
 #include "convert/axis_scaling.h"
-#include "engine/engine.h"
 #include "fuzz.h"
+#include "read/read.h"
 
 enum { MOST_RANK = 4, MOST_REQUESTS = 3, FILL = -7, UNTOUCHED = 0xa5 };
 enum { MOST_CHUNKS = 400, MOST_INDICES = 40 };
@@ -272,7 +272,7 @@ static void read_and_compare(choices *input, const dataset *data, h5fast_object 
     out_of_range |= wanted[i].out_of_range;
   }
   h5fast_error error = {0};
-  const h5fast_status status = h5fast_run(requests, count, NULL, &error);
+  const h5fast_status status = h5fast_read_requests(requests, count, &(h5fast_call){0}, &error);
   if (status != H5FAST_OK && !out_of_range) fprintf(stderr, "%s\n", error.message);
   REQUIRE(status == (out_of_range ? H5FAST_E_RANGE : H5FAST_OK));
   for (size_t i = 0; i < count; i++) {

@@ -117,10 +117,9 @@ class TestDecodedChunks:
         action()
         return (bytes_read() - before) // self.CHUNK_BYTES
 
-    def test_one_call_decodes_each_once(self, path, noise, accelerate):
-        with h5fast.File(path, rdcc_nbytes=0, accelerate=accelerate) as file:
+    def test_one_call_decodes_each_once(self, path, noise):
+        with h5fast.File(path, rdcc_nbytes=0) as file:
             x = file["x"]
-            x[:, 0]  # older libhdf5 versions have each chunk checked on its first use
             crops = [(x, np.s_[i % 2, i : i + 9]) for i in range(20)]
             assert self.chunks_read(lambda: h5fast.read_batch(crops)) == 2
             assert self.chunks_read(lambda: x[[3, 0, 3, 0, 3], :5]) == 2

@@ -196,7 +196,9 @@ def test_a_short_raw_file_is_not_read_as_zeros(raw, name):
 
 @pytest.mark.parametrize("at_start", ["", "first", "${ORIGIN}/first"])
 @pytest.mark.parametrize("short_one", ["used", "unused"])
-def test_the_raw_file_that_is_checked_is_the_one_read(tmp_path, monkeypatch, at_start, short_one):
+def test_the_raw_file_that_is_checked_is_the_one_read(
+    tmp_path, monkeypatch, at_start, short_one, accelerate
+):
     monkeypatch.chdir(tmp_path)
     with h5py.File("f.h5", "w") as file:
         file.create_dataset("x", (4,), "u1", external="raw.bin")
@@ -205,16 +207,17 @@ def test_the_raw_file_that_is_checked_is_the_one_read(tmp_path, monkeypatch, at_
         is_short = is_used == (short_one == "used")
         (tmp_path / folder / "raw.bin").write_bytes(bytes([is_used] * (2 if is_short else 4)))
     code = """
-        import os, h5fast
-        h5fast.File("f.h5", accelerate=False)  # starts libhdf5
-        os.environ["HDF5_EXTFILE_PREFIX"] = "later"
+        import os, sys, h5fast
+        if not (fast := sys.argv[1] == "True"):
+            h5fast.File("f.h5", accelerate=False)  # starts libhdf5, which reads the prefix once
+            os.environ["HDF5_EXTFILE_PREFIX"] = "later"
         try:
-            print(h5fast.read("f.h5", "x", external="any"))
+            print(h5fast.read("f.h5", "x", external="any", accelerate=fast))
         except h5fast.FormatError:
             print("cut short")
     """
     expected = "cut short" if short_one == "used" else "[1 1 1 1]"
-    assert run_python(code, HDF5_EXTFILE_PREFIX=at_start) == expected
+    assert run_python(code, accelerate, HDF5_EXTFILE_PREFIX=at_start) == expected
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,8 @@ import numpy as np
 from .._native._files import FileHandle, not_found
 from .._native._handles import Attribute, AttributesHandle
 from .._native._nodes import Node, attribute_names, check_limit
-from .._read.libhdf5 import bytes_needed
 from .._types.dtypes import Empty, check_string_dtype
-from .._types.items import detached, item_type, own_dtype
+from .._types.items import bytes_needed, detached, item_type, own_dtype
 from .._types.names import as_str, encode_name, escape_name
 from .identifiers import AttrID
 from .mappings import ReadOnlyMapping

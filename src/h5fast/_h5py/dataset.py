@@ -18,9 +18,8 @@ from .._native._nodes import check_limit, list_mappings
 from .._native._selection import Selection
 from .._read.dataset import Explanation, explain_node, read_node, view_node
 from .._read.items import own_reader
-from .._read.libhdf5 import bytes_needed
 from .._types.dtypes import check_string_dtype
-from .._types.items import default_fill, detached
+from .._types.items import bytes_needed, default_fill, detached
 from . import indexing
 from .base import HLObject
 from .dims import DimensionManager, is_scale

@@ -237,16 +237,6 @@ cdef extern from "bridge/bridge.h" nogil:
         const char *dataset_name
         h5fast_selection target, source
 
-    ctypedef struct h5fast_part:
-        const h5fast_type *type
-        const int64_t *start
-        const int64_t *count
-        const int64_t *step
-        const int64_t *points
-        int64_t point_count
-        const int64_t *buffer_shape
-        h5fast_arena *arena
-
     ctypedef struct h5fast_raw_file:
         const char *name
         int64_t offset
@@ -327,21 +317,9 @@ cdef extern from "bridge/bridge.h" nogil:
     h5fast_status h5fast_attribute_read(
         h5fast_object *, const h5fast_attribute *, h5fast_arena *, void **items, h5fast_error *)
 
-    ctypedef h5fast_status (*h5fast_part_reader)(
-        h5fast_object *, const h5fast_part *, void *, h5fast_error *) noexcept nogil
-
-    ctypedef struct h5fast_transfer:
-        int64_t dataset, memory_type, memory_space, file_space, options
-        bint is_whole
-
-    h5fast_status h5fast_dataset_begin_transfer(
-        h5fast_object *, const h5fast_part *, void *out, h5fast_transfer *, h5fast_error *)
-    h5fast_status h5fast_dataset_read_fetched(
-        h5fast_part_reader, h5fast_object *, const h5fast_part *, void *out, h5fast_error *)
-    h5fast_status h5fast_transfer_end(h5fast_transfer *, int result, h5fast_error *)
     h5fast_object *h5fast_dataset_in_memory(const h5fast_object *, const void *bytes, int64_t rows)
     h5fast_status h5fast_dataset_measure(h5fast_object *, int64_t *size, h5fast_error *)
-    h5fast_status h5fast_dataset_decode(
+    h5fast_status h5fast_values_decode(
         const h5fast_object *, const h5fast_type *, const void *stored, size_t count,
         h5fast_arena *, void *out, h5fast_error *)
     h5fast_status h5fast_dataset_read_fill(
@@ -384,24 +362,32 @@ cdef extern from "bridge/bridge.h" nogil:
         const int64_t *indices
         int64_t stride
 
+    ctypedef struct h5fast_form:
+        const h5fast_type *type
+        h5fast_arena *arena
+
     ctypedef struct h5fast_request:
         h5fast_object *dataset
         const h5fast_axis *axes
         bint flat
         void *destination
         h5fast_conversion conversion
+        h5fast_form form
 
-    ctypedef struct h5fast_run_options:
+    ctypedef struct h5fast_transfer:
+        int64_t dataset, memory_type, memory_space, file_space, options
+        void *out
+        bint is_whole
+
+    ctypedef struct h5fast_call:
         int threads
         int64_t allocated
         int (*poll)(void *context, int64_t done, int64_t total) except -1 nogil
         void *context
-        h5fast_part_reader read_part
+        int (*transfer)(const h5fast_transfer *) noexcept nogil
 
-    h5fast_status h5fast_read_items(
-        h5fast_object *, const h5fast_part *, void *out, h5fast_part_reader, h5fast_error *)
-    h5fast_status h5fast_run(
-        const h5fast_request *, size_t count, const h5fast_run_options *, h5fast_error *)
+    h5fast_status h5fast_read_requests(
+        const h5fast_request *, size_t count, h5fast_call *, h5fast_error *)
 
     h5fast_status h5fast_virtual_source_open(
         h5fast_object *, h5fast_virtual_source *, h5fast_object **, c_bool *exists, h5fast_error *)

@@ -1,5 +1,4 @@
-from ._core cimport h5fast_error, h5fast_object, h5fast_part, h5fast_status
+from ._core cimport h5fast_transfer
 
 
-cdef h5fast_status read_part(
-    h5fast_object *dataset, const h5fast_part *part, void *out, h5fast_error *error) noexcept nogil
+cdef int transfer(const h5fast_transfer *arguments) noexcept nogil

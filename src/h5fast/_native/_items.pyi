@@ -1,4 +1,4 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, TypeAlias, final
 
 import numpy as np
@@ -13,16 +13,15 @@ _Decode: TypeAlias = Callable[[NDArray[Any]], NDArray[Any]] | None
 def read_items(
     node: Node,
     members: tuple[int, ...],
-    spans: Sequence[range],
-    points: NDArray[np.int64] | None,
+    selection: Selection,
     raw: NDArray[Any],
     decode: _Decode,
     used: int,
-) -> tuple[NDArray[Any], int]:
-    """Read the product of ascending ``spans``, or just the ``points`` in it, through libhdf5.
+    threads: int,
+) -> NDArray[Any]:
+    """Read items in their memory form into ``raw``, which is zeroed, and return it decoded.
 
-    ``members`` numbers the fields wanted, unless all are. Returns ``raw`` decoded, and ``used``
-    plus the bytes of variable-length values, which count against max_bytes.
+    ``members`` numbers the fields wanted, unless all are. ``used`` bytes count against max_bytes.
     """
 
 def read_fill(node: Node, raw: NDArray[Any], decode: _Decode) -> NDArray[Any] | None:

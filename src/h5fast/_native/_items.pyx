@@ -13,7 +13,6 @@ from cpython.ref cimport Py_INCREF
 from cpython.unicode cimport PyUnicode_Decode, PyUnicode_DecodeASCII, PyUnicode_DecodeUTF8
 from libc.string cimport memcpy, memset, strlen
 
-from ._hdf5 cimport read_part
 from ._arrays cimport ALIGNMENT, NATIVE_DTYPES, bytes_in, memory_of, new_array, unfilled_objects
 from ._calls cimport check, is_found, require_room, where_is
 from ._nodes cimport Arena, arena_for, shape_of
@@ -158,39 +157,27 @@ cdef int select_members(Arena arena, const h5fast_type **record, tuple members) 
     return 0
 
 
-def read_items(Node node not None, tuple members, spans, cnp.ndarray points,
-               cnp.ndarray raw not None, decode, int64_t used):
+def read_items(Node node not None, tuple members, Selection selection not None,
+               cnp.ndarray raw not None, decode, int64_t used, int threads):
     cdef h5fast_object *dataset = node.pointer
-    cdef int64_t start[H5FAST_MAX_NDIM]
-    cdef int64_t count[H5FAST_MAX_NDIM]
-    cdef int64_t step[H5FAST_MAX_NDIM]
-    cdef int axis
-    for axis in range(dataset.rank):
-        span = spans[axis]
-        start[axis], count[axis] = span.start, len(span)
-        step[axis] = span.step if count[axis] > 1 else 1
+    cdef Picks *picks = &selection.picks
     cdef Arena arena = Arena.__new__(Arena)
-    cdef h5fast_part part = h5fast_part(
-        &dataset.type, &start[0], &count[0], &step[0], NULL, 0, NULL, &arena.memory)
+    cdef const h5fast_type *form = &dataset.type
     if members:
-        select_members(arena, &part.type, members)
-    cdef int64_t items = h5fast_size_of_shape(dataset.rank, count, 1)
-    if points is not None:
-        items = part.point_count = len(points)
-        part.points = <int64_t *>memory_of(points, items * dataset.rank * sizeof(int64_t))
-    cdef void *out = memory_of(raw, h5fast_size_multiply(items, part.type.memory_size))
-
-    cdef h5fast_error error
+        select_members(arena, &form, members)
+    cdef int64_t items = h5fast_size_of_shape(picks.ndim, <int64_t *>picks.shape, 1)
+    cdef h5fast_request request = request_for(
+        dataset, memory_of(raw, h5fast_size_multiply(items, form.memory_size)))
+    lay_out_densely(picks.axes, picks.axis_count, form.memory_size)
+    request.axes, request.flat = picks.axes, picks.flat
+    request.form.type, request.form.arena = form, &arena.memory
     arena.memory.used, arena.memory.limit = used, dataset.file.options.max_bytes
-    with nogil:
-        status = h5fast_read_items(dataset, &part, out, read_part, &error)
-        # A rewritten file explains a failure better than libhdf5 can.
-        status = h5fast_file_verify(dataset.file, dataset.name, &error) or status
-    check(status, &error)
+    run_requests(&request, 1, threads, used, None)
+
     cdef int64_t value_bytes = arena.memory.used - used
-    used = h5fast_size_add(used, bytes_as_objects(part.type, items, value_bytes))
+    used = h5fast_size_add(used, bytes_as_objects(form, items, value_bytes))
     require_room(dataset, h5fast_size_add(used, value_bytes))
-    return raw if decode is None else decode(raw), used
+    return raw if decode is None else decode(raw)
 
 
 def read_fill(Node node not None, cnp.ndarray raw not None, decode):
@@ -337,7 +324,7 @@ cdef class ItemReader:
                 values.memory.next, values.memory.left = room.data, room.shape[0]
                 values.memory.used = used
                 memset(raw.data, 0, count * stored_type.memory_size)
-                status = h5fast_dataset_decode(
+                status = h5fast_values_decode(
                     dataset, stored_type, stored, count, &values.memory, raw.data, &error)
             check(status, &error)
             values.memory.used -= used

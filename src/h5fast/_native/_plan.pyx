@@ -7,7 +7,7 @@ from libc.stdlib cimport calloc, free, realloc
 from libc.string cimport memcpy, memset
 from posix cimport mman
 
-from ._hdf5 cimport read_part
+from ._hdf5 cimport transfer
 from ._arrays cimport ALIGNMENT, Pages, array_on, new_array, number_type_of
 from ._calls cimport check, is_sent_signals, poll_python, require_room
 from ._nodes cimport Node
@@ -79,16 +79,16 @@ cdef class ItemMap:
 
 cdef int run_requests(const h5fast_request *requests, size_t count, int threads,
                       int64_t allocated, progress) except -1:
-    cdef h5fast_run_options options
+    cdef h5fast_call call
     cdef h5fast_error error
-    options.threads, options.allocated = threads, allocated
-    options.context = <PyObject *>progress
-    options.poll = NULL
-    options.read_part = read_part
+    memset(&call, 0, sizeof(call))
+    call.threads, call.allocated = threads, allocated
+    call.context = <PyObject *>progress
+    call.transfer = transfer
     if progress is not None or is_sent_signals():
-        options.poll = poll_python
+        call.poll = poll_python
     with nogil:
-        status = h5fast_run(requests, count, &options, &error)
+        status = h5fast_read_requests(requests, count, &call, &error)
     return check(status, &error)
 
 

@@ -1,7 +1,7 @@
 """Choosing how to read what is not plain numbers: strings, records, arrays and sequences.
 
 The engine writes items of a fixed size straight into their target, by a map. For others it gathers
-the stored bytes, which are then decoded. libhdf5 decodes those that our parser does not.
+the stored bytes, which are then decoded. Off the fast path, the core gives them decoded.
 """
 
 from __future__ import annotations
@@ -13,14 +13,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .._native._items import ItemReader
-from .._native._nodes import Node, Type
+from .._native._items import ItemReader, read_items
+from .._native._nodes import Node, Type, check_limit
 from .._native._plan import ItemMap
 from .._native._selection import Selection
 from .._types.casting import as_key
 from .._types.item_maps import item_map, stored_map
 from .._types.items import (
     ItemType,
+    bytes_needed,
     detached,
     elements_of,
     fields_dtype,
@@ -29,7 +30,6 @@ from .._types.items import (
     own_dtype,
     with_fields,
 )
-from .libhdf5 import read_by_libhdf5
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -73,11 +73,15 @@ def read_selection(
     """The result has the selection's shape, then that of an array type."""
     if reader := reader_of(node, item):
         return reader.read(node, selection, allocated, threads)
-    return detached(np.asarray(read_by_libhdf5(node, item, selection), elements_of(item.dtype)[0]))
+    allocated += bytes_needed(math.prod(selection.shape), item)
+    check_limit(node, allocated)
+    raw = np.zeros(selection.shape, item.raw)
+    values = read_items(node, item.selected, selection, raw, item.decode, allocated, threads)
+    return detached(np.asarray(values, elements_of(item.dtype)[0]))
 
 
 def reader_of(node: Node, item: ItemType) -> ItemReader | None:
-    """None if libhdf5 must decode the items."""
+    """None if the core must give the items in their memory form."""
     return _reader(node.type, node.slow_reason is None, item)
 
 

@@ -61,6 +61,11 @@ def own_dtype(item: ItemType) -> np.dtype[Any]:
     return _copy(item.dtype)
 
 
+def bytes_needed(count: int, item: ItemType) -> int:
+    """To read that many items in their memory form, and decode them."""
+    return count * (item.raw.itemsize + (item.dtype.itemsize if item.decode else 0))
+
+
 def detached(values: NDArray[Any]) -> NDArray[Any]:
     """The same values, with fields that can be renamed without effect on later reads."""
     if values.dtype.names is not None:
