@@ -8,6 +8,7 @@ import tarfile
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -85,6 +86,18 @@ def test_the_streams_own_exception_comes_through(sample_file, accelerate):
         stream.read = lambda size: 1 / 0
         with pytest.raises(ZeroDivisionError):
             file["packed"][:]
+
+
+@pytest.mark.parametrize("text", ["", "\x1b[0m é", "long " * 500])
+def test_each_failure_raises_its_own_exception_whatever_it_says(sample_file, accelerate, text):
+    stream = Counting(sample_file)
+    with h5fast.File(stream, lazy=True, accelerate=accelerate) as file:
+        dataset = file["packed"]
+        for failure in (OSError(text), OSError(text), KeyboardInterrupt(text)):
+            stream.read = Mock(side_effect=failure)
+            with pytest.raises(type(failure)) as caught:
+                dataset[:]
+            assert caught.value is failure
 
 
 def test_a_stream_that_shrinks(sample_file):
