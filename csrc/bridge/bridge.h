@@ -6,7 +6,6 @@
 #include "catalog/file.h"
 #include "catalog/object.h"
 #include "catalog/walk.h"
-#include "codec/cache.h"
 #include "codec/codec.h"
 #include "convert/axis_scaling.h"
 #include "convert/item_map.h"

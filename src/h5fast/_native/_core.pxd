@@ -158,7 +158,7 @@ cdef extern from "bridge/bridge.h" nogil:
         const char *path, const h5fast_open_options *, h5fast_file **, h5fast_error *)
     h5fast_file *h5fast_retain(h5fast_file *)
     void h5fast_close(h5fast_file *)
-    # Private.
+
     h5fast_status h5fast_file_open_descriptor(
         int descriptor, int64_t base, int64_t size, const char *name, const h5fast_open_options *,
         h5fast_file **, h5fast_error *)

@@ -3,8 +3,8 @@
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
-from libc.stdlib cimport calloc, free, realloc
-from libc.string cimport memcpy, memset
+from libc.stdlib cimport calloc, free
+from libc.string cimport memset
 from posix cimport mman
 
 from ._hdf5 cimport transfer
@@ -109,16 +109,6 @@ cdef void *zeroed(size_t count, size_t item_size) except NULL:
     return block
 
 
-cdef void *grown(void *block, size_t *capacity, size_t needed, size_t item_size) except NULL:
-    if block != NULL and needed <= capacity[0]:
-        return block
-    block = realloc(block, (2 * needed + 1) * item_size)
-    if block == NULL:
-        raise MemoryError
-    capacity[0] = 2 * needed + 1
-    return block
-
-
 cdef const double *factors_in(cnp.ndarray vector, int64_t length) except? NULL:
     if vector is None:
         return NULL
@@ -149,20 +139,14 @@ cdef class AxisScaling:
 
 @cython.final
 cdef class Plan:
-    cdef h5fast_request *requests
-    cdef h5fast_axis *axes
-    cdef size_t count, capacity, axis_count, axis_capacity
+    cdef bytearray requests, axes  # of h5fast_request, and of all their h5fast_axis
     cdef list held  # what the requests point into
     cdef list detours  # (out, temporary)
     cdef readonly int64_t nbytes
 
     def __cinit__(self):
-        self.held = []
-        self.detours = []
-
-    def __dealloc__(self):
-        free(self.requests)
-        free(self.axes)
+        self.requests, self.axes = bytearray(), bytearray()
+        self.held, self.detours = [], []
 
     cdef cnp.ndarray aim(self, Picks *picks, cnp.ndarray out, Node node):
         """Sets the strides, and returns the array that they belong to."""
@@ -250,29 +234,23 @@ cdef class Plan:
 
     cdef int append(self, const h5fast_request *request, const Picks *picks, Node node,
                     cnp.ndarray target) except -1:
-        self.requests = <h5fast_request *>grown(
-            self.requests, &self.capacity, self.count + 1, sizeof(h5fast_request))
-        self.axes = <h5fast_axis *>grown(
-            self.axes, &self.axis_capacity, self.axis_count + picks.axis_count,
-            sizeof(h5fast_axis))
+        self.requests += (<const char *>request)[:sizeof(h5fast_request)]
+        self.axes += (<const char *>picks.axes)[:picks.axis_count * sizeof(h5fast_axis)]
         self.held.append(node)
         self.held.append(target)
-        memcpy(self.axes + self.axis_count, picks.axes, picks.axis_count * sizeof(h5fast_axis))
-        self.requests[self.count] = request[0]
-        self.axis_count += picks.axis_count
-        self.count += 1
         self.nbytes += cnp.PyArray_NBYTES(target)
         return 0
 
     def run(self, int threads=0, progress=None, int64_t allocated=0):
-        cdef h5fast_axis *axes = self.axes
-        cdef size_t i
-        for i in range(self.count):
-            self.requests[i].axes = axes
-            axes += 1 if self.requests[i].flat else self.requests[i].dataset.rank
+        cdef h5fast_request *requests = <h5fast_request *><char *>self.requests
+        cdef h5fast_axis *axes = <h5fast_axis *><char *>self.axes
+        cdef size_t i, count = len(self.requests) // sizeof(h5fast_request)
+        for i in range(count):
+            requests[i].axes = axes
+            axes += 1 if requests[i].flat else requests[i].dataset.rank
         if progress is not None:
             progress(0, self.nbytes)
-        run_requests(self.requests, self.count, threads, allocated, progress)
+        run_requests(requests, count, threads, allocated, progress)
         for out, temporary in self.detours:
             out[...] = temporary.reshape(out.shape)
         if progress is not None and self.nbytes:
