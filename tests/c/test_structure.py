@@ -178,5 +178,5 @@ def test_the_library_exports_the_public_api_and_what_the_extensions_import():
     imported = symbols("--undefined-only", *package.glob("_native/*.so"))
     private = {name for name in imported if name.startswith("h5fast_")}
     exported = symbols("--defined-only", package / "lib/libh5fast.so.1")
-    assert not exported - public - private, "nothing imports these: take them out of bridge/bridge.h"
+    assert not exported - public - private, "nothing imports these: take them out of the bridge"
     assert not (public | private) - exported

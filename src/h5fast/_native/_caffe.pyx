@@ -100,7 +100,7 @@ cdef class Gather:
 
     cdef int fill_requests(self, h5fast_request *requests, int64_t start, int64_t count,
                            list outs, int64_t place) except -1:
-        """Their axes go after them, in the same block."""
+        """The requests' axes go after the requests, in the same block."""
         cdef h5fast_axis *axes = <h5fast_axis *>(requests + len(outs))
         cdef h5fast_request *request
         cdef const Column *column

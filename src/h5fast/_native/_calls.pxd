@@ -32,7 +32,7 @@ cdef inline bint is_found(h5fast_status status, const h5fast_error *error) excep
 
 cdef inline int require_room(const h5fast_object *dataset, int64_t needed) except -1:
     cdef h5fast_error error
-    return check(h5fast_check_limit(dataset, needed, &error), &error)
+    return check(error.status, &error) if h5fast_check_limit(dataset, needed, &error) else 0
 
 
 cdef inline bint has_null(bytes text) noexcept:

@@ -89,7 +89,7 @@ cdef int run_requests(const h5fast_request *requests, size_t count, int threads,
         call.poll = poll_python
     with nogil:
         status = h5fast_read_requests(requests, count, &call, &error)
-    return check(status, &error)
+    return check(status, &error) if status else 0
 
 
 cdef h5fast_request request_for(h5fast_object *dataset, void *destination) noexcept:
