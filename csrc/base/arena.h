@@ -15,7 +15,7 @@ typedef struct {
 /* An arena that uses up `buffer`, an array of int64_t, before it allocates. */
 #define H5FAST_ARENA_ON(buffer) ((h5fast_arena){.next = (char *)(buffer), .left = sizeof(buffer)})
 
-H5FAST_PRIVATE bool h5fast_arena_grow(h5fast_arena *arena, int64_t size);
+bool h5fast_arena_grow(h5fast_arena *arena, int64_t size);
 
 /* Uninitialised and aligned to 8 bytes. NULL past the limit, or for want of memory. */
 static inline void *h5fast_arena_take(h5fast_arena *arena, int64_t count, size_t item_size) {
@@ -37,6 +37,6 @@ h5fast_status h5fast_arena_fail(const h5fast_arena *arena, h5fast_error *error, 
 
 /* Frees all that has been taken since `earlier` was copied from it. */
 void h5fast_arena_rewind(h5fast_arena *arena, const h5fast_arena *earlier);
-H5FAST_PRIVATE void h5fast_arena_free(h5fast_arena *arena);
+void h5fast_arena_free(h5fast_arena *arena);
 
 #endif

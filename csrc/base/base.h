@@ -8,9 +8,6 @@
 
 #include "h5fast.h"
 
-/* Exported for our own Python extensions only: no part of the C API. */
-#define H5FAST_PRIVATE __attribute__((visibility("default")))
-
 #define H5FAST_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define H5FAST_MAX(a, b) ((a) > (b) ? (a) : (b))
 
@@ -39,9 +36,9 @@ static inline int64_t h5fast_size_of_shape(int rank, const int64_t *shape, int64
 /* Writes "file: object: text" to `error` and returns `status`. Any of the three pointers may be
  * NULL. Control characters and invalid UTF-8 are escaped, and long names lose their middle so
  * that the text survives. Allocates nothing and keeps errno. */
-H5FAST_PRIVATE h5fast_status h5fast_fail(h5fast_error *error, h5fast_status status,
-                                         const char *file, const char *object, const char *format,
-                                         ...) __attribute__((format(printf, 5, 6)));
+h5fast_status h5fast_fail(h5fast_error *error, h5fast_status status, const char *file,
+                          const char *object, const char *format, ...)
+    __attribute__((format(printf, 5, 6)));
 
 /* H5FAST_E_MEMORY, for an allocation that failed. */
 static inline h5fast_status h5fast_fail_memory(h5fast_error *error, const char *file,

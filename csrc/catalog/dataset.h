@@ -9,29 +9,25 @@
 /* Adds to a fresh description what does not depend on who made it: `damage` and `slow_reason`. */
 h5fast_status h5fast_dataset_complete(h5fast_object *dataset, h5fast_error *error);
 /* H5FAST_E_FORMAT if the dataset has `damage`. */
-H5FAST_PRIVATE h5fast_status h5fast_dataset_check_sound(const h5fast_object *dataset,
-                                                        h5fast_error *error);
+h5fast_status h5fast_dataset_check_sound(const h5fast_object *dataset, h5fast_error *error);
 
 /* The bytes that its data takes in the file. */
-H5FAST_PRIVATE h5fast_status h5fast_dataset_measure(h5fast_object *dataset, int64_t *bytes,
-                                                    h5fast_error *error);
+h5fast_status h5fast_dataset_measure(h5fast_object *dataset, int64_t *bytes, h5fast_error *error);
 /* These three are as in h5fast_metadata. */
-H5FAST_PRIVATE h5fast_status h5fast_dataset_read_fill(h5fast_object *dataset, h5fast_arena *arena,
-                                                      void *out, h5fast_error *error);
-H5FAST_PRIVATE h5fast_status h5fast_dataset_list_mappings(h5fast_object *dataset,
-                                                          h5fast_arena *arena,
-                                                          h5fast_mapping **mappings, size_t *count,
-                                                          h5fast_error *error);
-H5FAST_PRIVATE h5fast_status h5fast_region_read(h5fast_object *object, const uint8_t *reference,
-                                                h5fast_arena *arena, uint64_t *address,
-                                                h5fast_selection *region, h5fast_error *error);
+h5fast_status h5fast_dataset_read_fill(h5fast_object *dataset, h5fast_arena *arena, void *out,
+                                       h5fast_error *error);
+h5fast_status h5fast_dataset_list_mappings(h5fast_object *dataset, h5fast_arena *arena,
+                                           h5fast_mapping **mappings, size_t *count,
+                                           h5fast_error *error);
+h5fast_status h5fast_region_read(h5fast_object *object, const uint8_t *reference,
+                                 h5fast_arena *arena, uint64_t *address, h5fast_selection *region,
+                                 h5fast_error *error);
 
 /* ---- in_memory.c ---- */
 
 /* A contiguous dataset at `bytes`, for the engine alone to read: `rows` rows with the name, row
  * shape and number type of `like`, in this machine's byte order. NULL if there is no memory. */
-H5FAST_PRIVATE h5fast_object *h5fast_dataset_in_memory(const h5fast_object *like, const void *bytes,
-                                                       int64_t rows);
+h5fast_object *h5fast_dataset_in_memory(const h5fast_object *like, const void *bytes, int64_t rows);
 
 /* ---- chunks.c ---- */
 

@@ -36,20 +36,17 @@ typedef struct {
 typedef struct h5fast_walk h5fast_walk;
 
 /* NULL for want of memory. */
-H5FAST_PRIVATE h5fast_walk *h5fast_walk_create(h5fast_object *group,
-                                               const h5fast_walk_options *options);
-H5FAST_PRIVATE void h5fast_walk_destroy(h5fast_walk *walk);
+h5fast_walk *h5fast_walk_create(h5fast_object *group, const h5fast_walk_options *options);
+void h5fast_walk_destroy(h5fast_walk *walk);
 
 /* The link that the walk will meet next, before anything behind it is read. False if none. */
-H5FAST_PRIVATE bool h5fast_walk_peek(const h5fast_walk *walk, const h5fast_object **parent,
-                                     const char **name);
+bool h5fast_walk_peek(const h5fast_walk *walk, const h5fast_object **parent, const char **name);
 
 enum { H5FAST_MOST_WALK_ENTRIES = 256 };
 
 /* Gives up to `most` more entries, and none at the end. It fails only if the walk cannot go on:
  * the file was closed or changed, or there is no memory. Earlier entries are still given then. */
-H5FAST_PRIVATE h5fast_status h5fast_walk_next(h5fast_walk *walk, size_t most,
-                                              const h5fast_walk_entry **entries, size_t *count,
-                                              h5fast_error *error);
+h5fast_status h5fast_walk_next(h5fast_walk *walk, size_t most, const h5fast_walk_entry **entries,
+                               size_t *count, h5fast_error *error);
 
 #endif

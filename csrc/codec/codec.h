@@ -57,14 +57,14 @@ static inline bool h5fast_pipeline_is_built_in(const h5fast_pipeline *pipeline) 
 }
 
 /* "gzip", "zstd", "bitshuffle" and so on, plugins' filters too; NULL if we know no name. */
-H5FAST_PRIVATE const char *h5fast_filter_name(uint32_t id);
+const char *h5fast_filter_name(uint32_t id);
 /* Whether hdf5plugin, which the `plugins` extra installs, has a plugin that we need for it. */
 bool h5fast_filter_is_in_hdf5plugin(uint32_t id);
 /* Whether it has the name of a built-in filter and the number of one of hdf5plugin's. One flipped
  * bit does that, and those plugins crash on another filter's data. */
 bool h5fast_filter_is_misnumbered(const h5fast_filter *filter);
 /* One line of "name version" pairs. */
-H5FAST_PRIVATE const char *h5fast_codec_versions(void);
+const char *h5fast_codec_versions(void);
 
 /* The most bytes that undoing any one of the filters can give. */
 int64_t h5fast_pipeline_most_bytes(const h5fast_pipeline *pipeline);

@@ -26,10 +26,9 @@ typedef struct h5fast_axis_scaling {
 
 /* `scale` and `bias` are NULL, or have a value for each position on `axis`; they are not copied.
  * The strides must nest, as those of any slice or transpose of a dense array do. */
-H5FAST_PRIVATE void h5fast_axis_scaling_init(h5fast_axis_scaling *scaling, const double *scale,
-                                             const double *bias, const void *destination, int rank,
-                                             const int64_t *shape, const int64_t *strides,
-                                             int axis);
+void h5fast_axis_scaling_init(h5fast_axis_scaling *scaling, const double *scale, const double *bias,
+                              const void *destination, int rank, const int64_t *shape,
+                              const int64_t *strides, int axis);
 
 /* What h5fast_convert and h5fast_convert_planes do for a conversion with `axis_scaling`.
  * `plane_size` is 0 for the first. */

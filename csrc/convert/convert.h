@@ -64,6 +64,6 @@ bool h5fast_convert_planes(const h5fast_converter *converter, const void *from, 
 void h5fast_convert_fence(void);
 
 /* "avx2", "neon" or "portable". H5FAST_PORTABLE=1 in the environment forces the last. */
-H5FAST_PRIVATE const char *h5fast_instruction_set(void);
+const char *h5fast_instruction_set(void);
 
 #endif

@@ -56,7 +56,7 @@ typedef struct h5fast_item_map {
 
 /* Chooses the kernels. False if a step reaches outside an item, or has no such conversion. The maps
  * of elements must be complete. */
-H5FAST_PRIVATE bool h5fast_item_map_complete(h5fast_item_map *map);
+bool h5fast_item_map_complete(h5fast_item_map *map);
 
 /* Makes `map` copy items of `size` bytes as they are stored. It points to `step`. */
 static inline const h5fast_item_map *h5fast_item_map_copying(size_t size, h5fast_item_map *map,

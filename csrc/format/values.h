@@ -10,8 +10,8 @@ const char *h5fast_values_obstacle(const h5fast_type *type);
 
 /* The bytes that stored items say they have in the global heap, but for values within values. A
  * size that the file could not hold is left out: decoding will call it damage. */
-H5FAST_PRIVATE int64_t h5fast_values_measure(const h5fast_object *object, const h5fast_type *type,
-                                             const void *stored, size_t count);
+int64_t h5fast_values_measure(const h5fast_object *object, const h5fast_type *type,
+                              const void *stored, size_t count);
 
 /* `stored` has `count` items of `type`, which came from the parser or from h5fast_type_select.
  * `out` is zeroed, and need not be aligned. It may instead be `stored` itself, if the type is a
@@ -20,9 +20,8 @@ H5FAST_PRIVATE int64_t h5fast_values_measure(const h5fast_object *object, const 
  * `object` is any in the file, which the parser has open. As in format.h, the result may be damage
  * or a decline: of widened floats and bitfields, integers over 64 bits, and HDF5 1.12's references.
  */
-H5FAST_PRIVATE h5fast_status h5fast_values_decode(const h5fast_object *object,
-                                                  const h5fast_type *type, const void *stored,
-                                                  size_t count, h5fast_arena *arena, void *out,
-                                                  h5fast_error *error);
+h5fast_status h5fast_values_decode(const h5fast_object *object, const h5fast_type *type,
+                                   const void *stored, size_t count, h5fast_arena *arena, void *out,
+                                   h5fast_error *error);
 
 #endif

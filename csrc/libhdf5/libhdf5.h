@@ -31,11 +31,11 @@ bool h5fast_attempt(h5fast_attempts *attempts);
 
 /* ---- The library ---- */
 
-H5FAST_PRIVATE void h5fast_hdf5_version(unsigned version[3]);
+void h5fast_hdf5_version(unsigned version[3]);
 /* A folder to search for filter plugins, once a dataset needs one. The first call counts. */
-H5FAST_PRIVATE void h5fast_hdf5_add_plugin_folder(const char *folder);
+void h5fast_hdf5_add_plugin_folder(const char *folder);
 /* For hosts whose threads may be ended inside libhdf5, where its exit handler would hang. */
-H5FAST_PRIVATE void h5fast_hdf5_skip_exit_handler(void);
+void h5fast_hdf5_skip_exit_handler(void);
 
 /* The codec that calls whichever plugin a filter needs, once h5fast_plugins_find has found it. */
 extern const struct h5fast_codec h5fast_plugins;

@@ -29,7 +29,7 @@ static inline bool h5fast_file_is_trusted(const h5fast_file *file) {
   return file->options.trusted >= 0;
 }
 
-H5FAST_PRIVATE h5fast_status h5fast_file_fail_closed(const h5fast_file *file, const char *object,
-                                                     h5fast_error *error);
+h5fast_status h5fast_file_fail_closed(const h5fast_file *file, const char *object,
+                                      h5fast_error *error);
 
 #endif

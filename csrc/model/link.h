@@ -56,6 +56,6 @@ static inline h5fast_status h5fast_listing_poll(const h5fast_listing *listing, s
 /* Returns `status`, that of filling the listing. After a failure it frees the listing. Otherwise it
  * sorts it: by name, or with `as_created` by order first. That too may be stopped. */
 h5fast_status h5fast_listing_finish(h5fast_listing *listing, bool as_created, h5fast_status status);
-H5FAST_PRIVATE void h5fast_listing_free(h5fast_listing *listing);
+void h5fast_listing_free(h5fast_listing *listing);
 
 #endif

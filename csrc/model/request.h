@@ -77,8 +77,7 @@ h5fast_status h5fast_call_poll(h5fast_call *call, int64_t under_way, const h5fas
                                h5fast_error *error);
 
 /* H5FAST_E_LIMIT if that many bytes are more than the file's max_bytes. */
-H5FAST_PRIVATE h5fast_status h5fast_check_limit(const h5fast_object *dataset, int64_t needed,
-                                                h5fast_error *error);
+h5fast_status h5fast_check_limit(const h5fast_object *dataset, int64_t needed, h5fast_error *error);
 /* H5FAST_E_DTYPE, for a value that the conversion could not fit. */
 h5fast_status h5fast_fail_overflow(const h5fast_object *dataset, const h5fast_converter *converter,
                                    h5fast_error *error);

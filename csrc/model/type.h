@@ -110,8 +110,8 @@ static inline h5fast_bits h5fast_type_bits(const h5fast_type *type) {
 
 /* A record cut down to the members with these numbers, packed in that order in the memory form.
  * It points into `record`. False for want of memory. */
-H5FAST_PRIVATE bool h5fast_type_select(const h5fast_type *record, const int *numbers, int count,
-                                       h5fast_arena *arena, h5fast_type *selected);
+bool h5fast_type_select(const h5fast_type *record, const int *numbers, int count,
+                        h5fast_arena *arena, h5fast_type *selected);
 
 /* Whether the same stored bytes mean the same in both. */
 bool h5fast_types_are_alike(const h5fast_type *a, const h5fast_type *b);

@@ -8,11 +8,11 @@
 #define H5FAST_HUGE_PAGE_BYTES ((size_t)2 << 20)
 
 /* H5FAST_NUM_THREADS, else the CPUs that affinity and the cgroup quota allow. */
-H5FAST_PRIVATE int h5fast_default_threads(void);
+int h5fast_default_threads(void);
 /* The machine's memory, or the cgroup's if that is less. */
-H5FAST_PRIVATE int64_t h5fast_default_max_bytes(void);
+int64_t h5fast_default_max_bytes(void);
 /* Asks the kernel to end this process before any other if memory runs out, where it can. */
-H5FAST_PRIVATE void h5fast_volunteer_for_oom_kill(void);
+void h5fast_volunteer_for_oom_kill(void);
 
 int64_t h5fast_clock_ns(void);
 #define H5FAST_DAY_NS INT64_C(86400000000000)
@@ -21,7 +21,7 @@ int64_t h5fast_clock_ns(void);
 int64_t h5fast_date_ns(void);
 
 /* Faulting in small pages costs more than reading into them. */
-H5FAST_PRIVATE void h5fast_ask_for_huge_pages(void *start, size_t bytes);
+void h5fast_ask_for_huge_pages(void *start, size_t bytes);
 /* malloc maps a block of 32 MiB afresh each time, and the small pages at its ragged ends then take
  * up to a third of its faulting. A smaller block would waste too much to start on a huge page. */
 static inline size_t h5fast_alignment_for(size_t bytes, size_t least) {

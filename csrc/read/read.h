@@ -9,7 +9,7 @@
  *
  * A request with a `form` comes alone and has no conversion: its zeroed destination receives the
  * items in that form. */
-H5FAST_PRIVATE h5fast_status h5fast_read_requests(const h5fast_request *requests, size_t count,
-                                                  h5fast_call *call, h5fast_error *error);
+h5fast_status h5fast_read_requests(const h5fast_request *requests, size_t count, h5fast_call *call,
+                                   h5fast_error *error);
 
 #endif

@@ -58,10 +58,10 @@ struct h5fast_transport {
 /* A root with one reference, from `model`'s fields up to `request_bytes`, and `has_prefix`. `head`
  * is its first bytes, if they are at hand. NULL for want of memory: `context` is then not closed.
  */
-H5FAST_PRIVATE h5fast_remote *h5fast_remote_create(const h5fast_remote *model, const void *head,
-                                                   int64_t head_size);
+h5fast_remote *h5fast_remote_create(const h5fast_remote *model, const void *head,
+                                    int64_t head_size);
 /* The last release of a root closes it and all its neighbours. `remote` may be NULL. */
-H5FAST_PRIVATE void h5fast_remote_release(h5fast_remote *remote);
+void h5fast_remote_release(h5fast_remote *remote);
 void h5fast_remote_retain(h5fast_remote *remote);
 
 /* The neighbour at `path`, which may be a missing one, or NULL if nobody has looked yet. It lasts

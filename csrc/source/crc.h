@@ -9,7 +9,7 @@
 
 /* Makes `source->crc` expect this value of all the source's bytes. False for want of memory. */
 bool h5fast_crc_expect(h5fast_source *source, uint32_t expected);
-H5FAST_PRIVATE uint32_t h5fast_crc_expected(const h5fast_source *source);
+uint32_t h5fast_crc_expected(const h5fast_source *source);
 
 /* For a source that has a `crc`, after these bytes were read. It takes no lock. */
 void h5fast_crc_note(const h5fast_source *source, const h5fast_read *read);

@@ -15,7 +15,7 @@ typedef struct {
 } h5fast_hints;
 
 /* Whether reading this byte would wait for storage. Finding out may take that wait. */
-H5FAST_PRIVATE bool h5fast_source_is_cold(const h5fast_source *source, int64_t offset);
+bool h5fast_source_is_cold(const h5fast_source *source, int64_t offset);
 
 void h5fast_hints_add(h5fast_hints *hints, const h5fast_source *source, int64_t offset,
                       int64_t size);

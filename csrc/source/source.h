@@ -71,8 +71,8 @@ h5fast_status h5fast_source_open_memory(const void *bytes, int64_t size, const c
 
 /* Only a user may read. Entering fails once the last user has left, and leaving returns whether
  * this was the last. The fields outlive the users, until h5fast_source_free. */
-H5FAST_PRIVATE bool h5fast_source_enter(h5fast_source *source);
-H5FAST_PRIVATE bool h5fast_source_leave(h5fast_source *source);
+bool h5fast_source_enter(h5fast_source *source);
+bool h5fast_source_leave(h5fast_source *source);
 /* The same for the length of one call. It may fail, with NULL, as soon as the opener has left. */
 h5fast_call_count *h5fast_source_begin_call(h5fast_source *source);
 
@@ -94,30 +94,28 @@ void h5fast_source_share(h5fast_source *source);
 /* Each changes the source's kind, so nobody else may be using it. The first maps a descriptor. The
  * second reads everything into memory and closes the file; `poll` is as in h5fast_run_options. */
 h5fast_status h5fast_source_map(h5fast_source *source, h5fast_error *error);
-H5FAST_PRIVATE h5fast_status h5fast_source_load(h5fast_source *source,
-                                                int (*poll)(void *context, int64_t done,
-                                                            int64_t total),
-                                                void *context, h5fast_error *error);
+h5fast_status h5fast_source_load(h5fast_source *source,
+                                 int (*poll)(void *context, int64_t done, int64_t total),
+                                 void *context, h5fast_error *error);
 
 /* Gives up the descriptor, and from then on opens `path` for each read. Nobody else may be using
  * the source. Renaming or unlinking the file then counts as a change. */
 void h5fast_source_park(h5fast_source *source, const char *path);
 /* Gives a new descriptor of a local source's file, for the caller to close. */
-H5FAST_PRIVATE h5fast_status h5fast_source_reopen(const h5fast_source *source, int *descriptor,
-                                                  const char *object, h5fast_error *error);
+h5fast_status h5fast_source_reopen(const h5fast_source *source, int *descriptor, const char *object,
+                                   h5fast_error *error);
 
 /* Reads exactly `size` bytes. Unless it is remote, that takes no lock and allocates nothing.
  * `object` is for messages. */
-H5FAST_PRIVATE h5fast_status h5fast_source_read(const h5fast_source *source, int64_t offset,
-                                                size_t size, void *out, const char *object,
-                                                h5fast_error *error);
+h5fast_status h5fast_source_read(const h5fast_source *source, int64_t offset, size_t size,
+                                 void *out, const char *object, h5fast_error *error);
 /* The same for each of several, in few system calls if they are short. */
 h5fast_status h5fast_source_read_many(const h5fast_source *source, const h5fast_read *reads,
                                       int count, const char *object, h5fast_error *error);
 
 /* H5FAST_E_CHANGED if the file has been rewritten since it was opened. */
-H5FAST_PRIVATE h5fast_status h5fast_source_compare(const h5fast_source *source, const char *object,
-                                                   h5fast_error *error);
+h5fast_status h5fast_source_compare(const h5fast_source *source, const char *object,
+                                    h5fast_error *error);
 /* The same, unless the source ignores changes. Even then a mapped file may not have shrunk. */
 h5fast_status h5fast_source_verify(const h5fast_source *source, const char *object,
                                    h5fast_error *error);

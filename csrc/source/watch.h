@@ -48,12 +48,12 @@ typedef struct {
 /* Each gives a watch with one reference, or NULL if there is no memory. The second takes the bytes
  * of one from another process, whose machine may number its devices otherwise. */
 h5fast_watch *h5fast_watch_create(const h5fast_stamp *stamp);
-H5FAST_PRIVATE h5fast_watch *h5fast_watch_import(const void *bytes);
+h5fast_watch *h5fast_watch_import(const void *bytes);
 /* Call it before the watch is shared. Without `real_path`, it takes microseconds to ask for one. */
 void h5fast_watch_note_name(h5fast_watch *watch, int descriptor, const char *real_path);
 /* Each accepts NULL. */
-H5FAST_PRIVATE h5fast_watch *h5fast_watch_retain(h5fast_watch *watch);
-H5FAST_PRIVATE void h5fast_watch_release(h5fast_watch *watch);
+h5fast_watch *h5fast_watch_retain(h5fast_watch *watch);
+void h5fast_watch_release(h5fast_watch *watch);
 
 void h5fast_watch_take_samples(h5fast_watch *watch, int64_t position, int64_t size,
                                const uint8_t *bytes);
@@ -73,6 +73,6 @@ typedef enum { H5FAST_SAME, H5FAST_CHANGED, H5FAST_CANNOT_TELL /* see errno */ }
  * moved, that is one system call. */
 h5fast_verdict h5fast_watch_judge(h5fast_watch *watch, int descriptor, h5fast_stamp *now);
 /* Whether `path` still leads to the watched file and, unless `ignores_changes`, to that version. */
-H5FAST_PRIVATE bool h5fast_watch_is_at(h5fast_watch *watch, const char *path, bool ignores_changes);
+bool h5fast_watch_is_at(h5fast_watch *watch, const char *path, bool ignores_changes);
 
 #endif

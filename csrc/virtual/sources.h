@@ -36,10 +36,8 @@ int h5fast_virtual_sources_at_once(void);
 
 /* Gives a reference to a source of `dataset`. A missing one is H5FAST_E_EXTERNAL without `exists`.
  */
-H5FAST_PRIVATE h5fast_status h5fast_virtual_source_open(h5fast_object *dataset,
-                                                        h5fast_virtual_source *source,
-                                                        h5fast_object **object, bool *exists,
-                                                        h5fast_error *error);
+h5fast_status h5fast_virtual_source_open(h5fast_object *dataset, h5fast_virtual_source *source,
+                                         h5fast_object **object, bool *exists, h5fast_error *error);
 /* For one that has been opened: H5FAST_E_CHANGED unless its path still leads to the same bytes. */
 h5fast_status h5fast_virtual_source_verify(const h5fast_object *dataset,
                                            const h5fast_virtual_source *source,
