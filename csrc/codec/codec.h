@@ -33,11 +33,11 @@ typedef struct {
 typedef struct {
   int count;
   const h5fast_filter *filters;
-  const struct h5fast_codec *plugins; /* undoes those that are not built in, or NULL */
-  size_t chunk_bytes;                 /* what a chunk must decode to */
+  size_t chunk_bytes; /* what a chunk must decode to */
   /* Of one chunk: how many of its last bytes lie outside the dataset, so that its writer may have
    * left them out. Those that it did leave out decode as zeros. */
   size_t padding_bytes;
+  const struct h5fast_codec *plugins; /* undoes the filters that are not built in, or NULL */
 } h5fast_pipeline;
 
 typedef struct {
