@@ -332,7 +332,7 @@ static h5fast_status prepare_chunks(h5fast_stream *stream, h5fast_error *error) 
   return band_bytes ? allocate_slots(stream, band_bytes, error) : H5FAST_OK;
 }
 
-/* Whether it would stream, but that our parser declined its file, so its chunks cannot be found. */
+/* True if all that stops the dataset from streaming is that our parser cannot find its chunks. */
 static bool is_only_declined(const h5fast_object *dataset) {
   return dataset->declined && dataset->storage != H5FAST_STORAGE_EXTERNAL &&
          h5fast_pipeline_is_built_in(&dataset->pipeline);

@@ -10,12 +10,12 @@
 
 h5fast_status h5fast_object_at(h5fast_file *file, uint64_t address, const char *name,
                                h5fast_object **object, h5fast_error *error);
-/* Whether that object is a dataset, even one that cannot be opened. */
+/* True if the object at `address` is a dataset, even one that cannot be opened. */
 bool h5fast_is_dataset_at(h5fast_file *file, uint64_t address, const char *name);
 void h5fast_object_retain(h5fast_object *object);
 void h5fast_object_release(h5fast_object *object);
 
-/* Whether releasing it may have to wait for libhdf5. */
+/* True if releasing the object may have to wait for libhdf5. */
 static inline bool h5fast_object_release_may_wait(const h5fast_object *object) {
   return object->hdf5 ||
          ((object->file->hdf5 || object->file->virtuals) && object->file->references == 1);

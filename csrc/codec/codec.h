@@ -58,10 +58,10 @@ static inline bool h5fast_pipeline_is_built_in(const h5fast_pipeline *pipeline) 
 
 /* "gzip", "zstd", "bitshuffle" and so on, plugins' filters too; NULL if we know no name. */
 const char *h5fast_filter_name(uint32_t id);
-/* Whether hdf5plugin, which the `plugins` extra installs, has a plugin that we need for it. */
+/* True if hdf5plugin, which the `plugins` extra installs, has a plugin for this filter. */
 bool h5fast_filter_is_in_hdf5plugin(uint32_t id);
-/* Whether it has the name of a built-in filter and the number of one of hdf5plugin's. One flipped
- * bit does that, and those plugins crash on another filter's data. */
+/* True if the filter has the name of a built-in filter and the number of one of hdf5plugin's. One
+ * flipped bit does that, and those plugins crash on another filter's data. */
 bool h5fast_filter_is_misnumbered(const h5fast_filter *filter);
 /* One line of "name version" pairs. */
 const char *h5fast_codec_versions(void);

@@ -169,7 +169,7 @@ H5FAST_TEMPLATE bool truncate_all(h5fast_dtype source, h5fast_dtype target,
   return all_fit || ((wide | narrow) & ~span) == 0;
 }
 
-/* Whether every value fitted. */
+/* Returns false if a value did not fit the target type. */
 H5FAST_TEMPLATE bool cast_all(h5fast_dtype source, h5fast_dtype target,
                               const uint8_t *restrict from, uint8_t *restrict to, size_t count) {
   const bool integers =

@@ -273,7 +273,7 @@ static void take_items(const h5fast_job_axis *along, int64_t start, int64_t coun
   if (!taken->indices) box->first += (position_of(along, start) - origin) * pitch;
 }
 
-/* It takes `span` parts of the innermost axis that has several. */
+/* The piece takes `span` parts of the innermost axis that has several. */
 static void cut_tiled_piece(const h5fast_job *job, int64_t ordinal, int64_t span,
                             h5fast_piece *piece) {
   int64_t pitch = 1, weight = 1;

@@ -52,7 +52,7 @@ static void *serve(void *unused) {
 
     work->run(work->context, thread);
 
-    /* Its owner may free it as soon as this reaches zero. */
+    /* The poster may free the work as soon as this count reaches zero. */
     if (--work->running == 0) {
       h5fast_acquire(H5FAST_LOCK_POOL);
       h5fast_condition_broadcast(&finished);

@@ -24,7 +24,7 @@ h5fast_status h5fast_format_open(h5fast_file *file, bool batch_reads, h5fast_err
 /* No call on the file may be under way. Does nothing if `file->format` is NULL. */
 void h5fast_format_close(h5fast_file *file);
 
-/* Its operations take objects that its own `describe` has completed. */
+/* The parser's answers. They take objects that this table's own `describe` has completed. */
 extern const h5fast_metadata h5fast_format_metadata;
 
 /* The address at the end of `path`, from `group` or, if that is NULL, the

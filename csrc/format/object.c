@@ -31,18 +31,22 @@ static h5fast_status note_message(h5fast_parser *reader, h5fast_message *message
   return H5FAST_OK;
 }
 
-/* libhdf5 ignores the size that a file states for a pointer, and so would place items elsewhere. */
-static bool pointers_fit(const h5fast_parser *reader, const h5fast_type *type) {
-  if (!type->has_pointers) return true;
-  if (type->is_variable && type->size != 8 + reader->offset_size) return false;
+/* libhdf5 ignores the size that a file states for a pointer, and so would place items elsewhere.
+ * H5FAST_E_UNSUPPORTED if a size suits only some other file, and H5FAST_E_FORMAT if it suits none.
+ */
+static h5fast_status check_pointers(const h5fast_parser *reader, const h5fast_type *type) {
+  if (!type->has_pointers) return H5FAST_OK;
+  if (type->is_variable && type->size != 8 + reader->offset_size) {
+    bool is_known = type->size == 8 || type->size == 10 || type->size == 12 || type->size == 16;
+    return is_known ? H5FAST_E_UNSUPPORTED : H5FAST_E_FORMAT;
+  }
   if (type->type_class == H5FAST_CLASS_REFERENCE) {
-    return type->size >=
-           reader->offset_size + (type->reference_kind == H5FAST_REFERENCE_REGION ? 4 : 0);
+    size_t least = reader->offset_size + (type->reference_kind == H5FAST_REFERENCE_REGION ? 4 : 0);
+    return type->size >= least ? H5FAST_OK : H5FAST_E_UNSUPPORTED;
   }
-  for (int i = 0; i < type->member_count; i++) {
-    if (!pointers_fit(reader, type->members[i].type)) return false;
-  }
-  return !type->base || pointers_fit(reader, type->base);
+  for (int i = 0; i < type->member_count; i++)
+    H5FAST_TRY(check_pointers(reader, type->members[i].type));
+  return type->base ? check_pointers(reader, type->base) : H5FAST_OK;
 }
 
 h5fast_status h5fast_parse_type(h5fast_parser *reader, h5fast_message *message, h5fast_arena *arena,
@@ -51,10 +55,15 @@ h5fast_status h5fast_parse_type(h5fast_parser *reader, h5fast_message *message, 
   size_t size = h5fast_cursor_left(&message->body);
   const uint8_t *copy = (const uint8_t *)h5fast_arena_copy(arena, message->body.at, size);
   const char *problem;
-  switch (copy ? h5fast_datatype_decode(copy, size, arena, type, &problem) : H5FAST_E_MEMORY) {
+  h5fast_status status =
+      copy ? h5fast_datatype_decode(copy, size, arena, type, &problem) : H5FAST_E_MEMORY;
+  if (!status && (status = check_pointers(reader, type))) {
+    problem = status == H5FAST_E_FORMAT ? "its variable-length type has an impossible size"
+                                        : "a variable-length or reference type of unusual size";
+  }
+  switch (status) {
     case H5FAST_OK:
-      if (pointers_fit(reader, type)) return H5FAST_OK;
-      return h5fast_decline(reader, "a variable-length or reference type of unusual size");
+      return H5FAST_OK;
     case H5FAST_E_FORMAT:
       return h5fast_message_damaged(reader, message, problem);
     case H5FAST_E_UNSUPPORTED:

@@ -25,7 +25,7 @@ bool h5fast_reader_join_cache(const h5fast_file *file) {
   /* A handle that ignores changes might cache bytes that the others must never see. */
   uint64_t key = 2 * source->serial + source->ignores_changes;
   if (source->memory) {
-    /* Its entries point into its own copy of the file, so it shares them with nobody. */
+    /* The entries point into this source's own copy of the file, so nobody shares them. */
     format->memory = source->memory + file->superblock;
     key = ~(uint64_t)((uintptr_t)format / sizeof *format);
   }

@@ -365,8 +365,8 @@ H5FAST_API h5fast_status h5fast_load_batch(const h5fast_item *items, int64_t cou
 typedef struct h5fast_stream h5fast_stream;
 
 /* Streams a dataset of rank 1 or more along its first axis, as `dtype`. `reshape` and `threads` do
- * not apply. More than one scale or bias, Blosc, bzip2 and szip, which allocate, and data that only
- * libhdf5 can read (plugin filters; external storage) are H5FAST_E_UNSUPPORTED. A virtual dataset's
+ * not apply. More than one scale or bias, Blosc, bzip2 and szip, which allocate, and data off the
+ * fast path (plugin filters; external storage) are H5FAST_E_UNSUPPORTED. A virtual dataset's
  * stream holds all its sources open, so each must exist, be fit to stream, and not be virtual. The
  * stream outlives h5fast_close. */
 H5FAST_API h5fast_status h5fast_stream_open(h5fast_file *file, const char *name, h5fast_dtype dtype,

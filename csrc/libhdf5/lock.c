@@ -67,7 +67,7 @@ void h5fast_hdf5_version(unsigned version[3]) {
 }
 
 void h5fast_hdf5_skip_exit_handler(void) {
-  /* It works only as the very first call, and h5fast_lock makes others. */
+  /* H5dont_atexit works only as the very first call, and h5fast_lock makes others. */
   h5fast_long_lock_acquire();
   H5dont_atexit();
   exit_is_quiet = true;

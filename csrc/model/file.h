@@ -24,7 +24,7 @@ struct h5fast_file {
   struct h5fast_virtuals *_Atomic virtuals; /* NULL until a virtual dataset is found */
 };
 
-/* Whether libhdf5 may see it. */
+/* Only a trusted file is ever shown to libhdf5 or to a plugin. */
 static inline bool h5fast_file_is_trusted(const h5fast_file *file) {
   return file->options.trusted >= 0;
 }

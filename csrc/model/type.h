@@ -113,10 +113,10 @@ static inline h5fast_bits h5fast_type_bits(const h5fast_type *type) {
 bool h5fast_type_select(const h5fast_type *record, const int *numbers, int count,
                         h5fast_arena *arena, h5fast_type *selected);
 
-/* Whether the same stored bytes mean the same in both. */
+/* True if the same stored bytes mean the same in both types. */
 bool h5fast_types_are_alike(const h5fast_type *a, const h5fast_type *b);
 
-/* Whether it is an integer or a float that the engine converts. */
+/* True if the type is an integer or a float that the engine converts. */
 static inline bool h5fast_type_is_real(const h5fast_type *type) {
   return type->dtype != H5FAST_OTHER &&
          (type->type_class == H5FAST_CLASS_INTEGER || type->type_class == H5FAST_CLASS_FLOAT);

@@ -36,7 +36,7 @@ int64_t h5fast_descriptor_read(int descriptor, int64_t position, size_t size, vo
 size_t h5fast_descriptor_name(int descriptor, char *name);
 /* Stops reads from updating the access time, if the file is the user's own. */
 void h5fast_descriptor_keep_access_time(int descriptor);
-/* Whether that byte is outside the page cache. Finding out may wait for it. */
+/* True if the byte at `position` is outside the page cache. Finding out may wait for it. */
 bool h5fast_descriptor_is_cold(int descriptor, int64_t position);
 /* Starts reading a range into the page cache or, with `is_sequential`, widens the read-ahead. */
 void h5fast_descriptor_advise(int descriptor, int64_t position, int64_t size, bool is_sequential);
@@ -47,7 +47,7 @@ void h5fast_unmap(const uint8_t *bytes, int64_t size);
 
 /* How many descriptors the process may have open. */
 int64_t h5fast_descriptor_limit(void);
-/* Whether the process had used half of those when it got this one, which was the lowest free. */
+/* True if half of the limit was in use when this descriptor, the lowest free one, was opened. */
 static inline bool h5fast_descriptor_is_scarce(int descriptor) {
   return descriptor >= h5fast_descriptor_limit() / 2;
 }

@@ -50,7 +50,7 @@ static h5fast_status read_remote(const h5fast_source *source, const h5fast_read 
   return status;
 }
 
-/* It has no `verify`: every batch has been held to the first version as it was fetched. */
+/* This kind needs no `verify`: every batch has been held to the first version as it was fetched. */
 static const h5fast_source_kind remote_kind = {.read = read_remote};
 
 h5fast_status h5fast_source_open_remote(h5fast_remote *remote, const char *name,

@@ -9,7 +9,7 @@
 h5fast_status h5fast_source_open_remote(h5fast_remote *remote, const char *name,
                                         h5fast_source **source, h5fast_error *error);
 
-/* Whether other files can lie beside it. */
+/* True if the source has a URL, so that other files can lie beside it. */
 static inline bool h5fast_source_has_url(const h5fast_source *source) {
   return source->remote && source->remote->has_prefix;
 }

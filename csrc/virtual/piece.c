@@ -55,7 +55,7 @@ static h5fast_status aim(h5fast_splitter *split, int axis, const h5fast_span *sp
   return H5FAST_OK;
 }
 
-/* Whether both sides are one slab, of one shape but for axes of length 1. */
+/* True if both sides of the mapping are one slab, of one shape but for axes of length 1. */
 static bool sides_match(const h5fast_splitter *split, const h5fast_virtual_mapping *mapping) {
   if (mapping->target.count != 1 || split->part.count != 1) return false;
   const h5fast_span *theirs = split->part.spans, *end = theirs + split->part.rank;

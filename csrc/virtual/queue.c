@@ -44,7 +44,8 @@ static h5fast_status run(h5fast_source_queue *queue) {
     return h5fast_source_read(requests->dataset->file->source, offset, size, requests->destination,
                               requests->dataset->name, queue->error);
   }
-  /* They were made from the last mapping to the first, and storage prefers to go forward. */
+  /* The requests were made from the last mapping to the first, and storage prefers to go forward.
+   */
   for (size_t low = 0, high = queue->count - 1; low < high; low++, high--) {
     h5fast_request swapped = requests[low];
     requests[low] = requests[high];
