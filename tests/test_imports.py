@@ -23,6 +23,7 @@ LAYERS = [
     "_torch",
     "_inspect",
     "_h5py",
+    "_sparse",
     "layouts",
     "_safe_open",
     "torch",

@@ -4,6 +4,7 @@ For code that only reads, ``import h5fast as h5py`` works too.
 """
 
 from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from ._errors import (
     DTypeError,
@@ -56,6 +57,9 @@ from ._types.dtypes import (
 )
 from ._types.references import Reference, RegionReference
 
+if _TYPE_CHECKING:
+    from ._sparse.matrix import SparseMatrix
+
 __version__ = "0.2.0"
 
 __all__ = [
@@ -84,6 +88,7 @@ __all__ = [
     "RegionReference",
     "ShapeError",
     "SoftLink",
+    "SparseMatrix",
     "TargetError",
     "Tree",
     "UnsupportedError",
@@ -121,12 +126,19 @@ for _member in map(globals().get, __all__):
         _member.__module__ = __name__
 
 
-def _submodule(name: str) -> object:
-    """Let ``h5fast.compat``, ``.layouts`` and ``.torch`` work without an import of their own."""
+# The classes that few programs need, by their modules.
+_LATE = {"SparseMatrix": "_sparse.matrix"}
+
+
+def _import_late(name: str) -> object:
+    """Import one of those classes, or ``compat``, ``layouts`` or ``torch``, on its first use."""
+    if name in _LATE:
+        return getattr(_import_module(f"{__name__}.{_LATE[name]}"), name)
     if name not in ("compat", "layouts", "torch"):
         raise _no_such_feature(repr(name))
     return _import_module(f"{__name__}.{name}")
 
 
 # Assigned so that type checkers still catch misspelt names.
-globals()["__getattr__"] = _submodule
+globals()["__getattr__"] = _import_late
+globals()["__dir__"] = lambda: [*globals(), *_LATE]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -85,6 +85,23 @@ class Dataset(HLObject, DatasetHandle):
             stored=stored,
             casting=casting,
         )
+
+    def columns(
+        self,
+        names: str | Iterable[str] | None = None,
+        sel: Any = ...,
+        dtype: DTypeLike | Mapping[str, DTypeLike] | None = None,
+        *,
+        casting: Any = "same_kind",
+    ) -> dict[str, NDArray[Any]]:
+        """Read these fields of records, or all of them, each into a new aligned array.
+
+        ``dtype`` is for every field, or maps some names to their types. The other arguments are
+        as in :meth:`read`.
+        """
+        from .._read.columns import read_columns  # which few programs need
+
+        return read_columns(self._node, names, sel, dtype, casting)
 
     def view(self) -> NDArray[Any]:
         """A read-only array on a mapping of the file. ValueError says why if there can be none."""

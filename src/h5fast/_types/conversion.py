@@ -7,14 +7,31 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._errors import ConversionError
-from .casting import is_bfloat16
+from .._errors import ConversionError, DTypeError
+from .casting import is_bfloat16, native
 from .dtypes import check_ref_dtype, check_string_dtype, check_vlen_dtype
 
 
 def check_conversion(source: np.dtype[Any], target: np.dtype[Any], where: str) -> None:
     if not _converts(source, target):
         raise ConversionError(f"{where}: cannot read {_describe(source)} as {_describe(target)}")
+
+
+def convert_checked(where: str, out: NDArray[Any], values: NDArray[Any], saturate: bool) -> None:
+    """Convert by the rules of ``read``: an integer that does not fit saturates, or is an error."""
+    if native(values.dtype) == native(out.dtype):
+        out[...] = values
+        return
+    if not saturate and out.dtype.kind in "iu" and values.size:
+        limits = np.iinfo(out.dtype)
+        least, most = values.min(), values.max()
+        is_finite = np.isfinite([least, most]).all()
+        if not is_finite or int(least) < limits.min or int(most) > limits.max:
+            raise DTypeError(
+                f"{where}: a value does not fit {out.dtype}; choose a wider type, or pass "
+                'casting="unsafe" to saturate'
+            )
+    convert_into(out, values)
 
 
 def convert_into(out: NDArray[Any], values: NDArray[Any]) -> None:
