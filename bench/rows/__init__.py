@@ -12,6 +12,7 @@ from . import (
     patched,
     python_threads,
     remote,
+    rereading,
     serving,
     small_rows,
     start_up,
@@ -22,7 +23,7 @@ from . import (
 _MODULES = {
     "Large arrays and audio": (arrays, crops, transposes, python_threads),
     "Models": (models, serving),
-    "Random rows": (small_rows,),
+    "Random rows": (small_rows, rereading),
     "Everyday jobs": (objects, corpus),
     "Strings, records and rare filters": (items,),
     "Virtual datasets": (virtual,),

@@ -6,6 +6,7 @@
 #include "catalog/file.h"
 #include "catalog/object.h"
 #include "catalog/walk.h"
+#include "codec/cache.h"
 #include "codec/codec.h"
 #include "convert/axis_scaling.h"
 #include "convert/item_map.h"
@@ -35,11 +36,12 @@ H5FAST_EXPORT_FOR_PYTHON(
     h5fast_hdf5_skip_exit_handler, h5fast_hdf5_version, h5fast_instruction_set,
     h5fast_item_map_complete, h5fast_link_find, h5fast_listing_free, h5fast_object_at,
     h5fast_object_find_comparing, h5fast_object_release, h5fast_object_retain, h5fast_read_requests,
-    h5fast_region_read, h5fast_remote_create, h5fast_remote_release, h5fast_source_compare,
-    h5fast_source_enter, h5fast_source_is_cold, h5fast_source_leave, h5fast_source_load,
-    h5fast_source_read, h5fast_source_reopen, h5fast_type_select, h5fast_values_decode,
-    h5fast_values_measure, h5fast_virtual_source_open, h5fast_volunteer_for_oom_kill,
-    h5fast_walk_create, h5fast_walk_destroy, h5fast_walk_next, h5fast_walk_peek,
-    h5fast_watch_import, h5fast_watch_is_at, h5fast_watch_release, h5fast_watch_retain)
+    h5fast_region_read, h5fast_remote_create, h5fast_remote_release, h5fast_shelf_hold,
+    h5fast_source_compare, h5fast_source_enter, h5fast_source_is_cold, h5fast_source_leave,
+    h5fast_source_load, h5fast_source_read, h5fast_source_reopen, h5fast_type_select,
+    h5fast_values_decode, h5fast_values_measure, h5fast_virtual_source_open,
+    h5fast_volunteer_for_oom_kill, h5fast_walk_create, h5fast_walk_destroy, h5fast_walk_next,
+    h5fast_walk_peek, h5fast_watch_import, h5fast_watch_is_at, h5fast_watch_release,
+    h5fast_watch_retain)
 
 #endif

@@ -6,6 +6,7 @@
 
 #include "catalog/ask.h"
 #include "catalog/virtual_hooks.h"
+#include "codec/cache.h"
 #include "format/values.h"
 
 /* Keras stores bfloat16 as an opaque type, and says so in a string attribute. */
@@ -88,6 +89,12 @@ h5fast_status h5fast_dataset_complete(h5fast_object *dataset, h5fast_error *erro
   dataset->pipeline.plugins = &h5fast_plugins;
   dataset->damage = find_damage(dataset);
   dataset->slow_reason = find_slow_reason(dataset);
+  const h5fast_pipeline *pipeline = &dataset->pipeline;
+  if (dataset->virtual || pipeline->count ||
+      (dataset->chunk_shape && !dataset->file->source->bytes)) {
+    dataset->shelf = h5fast_shelf_join(dataset->file->cache, dataset->address,
+                                       pipeline->chunk_bytes, pipeline->count);
+  }
   return H5FAST_OK;
 }
 

@@ -15,7 +15,7 @@ static void destroy(h5fast_file *file) {
   int saved_errno = errno;
   h5fast_format_close(file);
   h5fast_virtuals_free(file);
-  h5fast_cache_release(file->cache);
+  free(file->cache);
   h5fast_remote *remote = file->source ? file->source->remote : NULL;
   h5fast_source_free(file->source);
   h5fast_remote_release(remote);
@@ -39,7 +39,7 @@ static h5fast_file *create(const char *name, const h5fast_open_options *options)
   if (file->options.threads <= 0) file->options.threads = h5fast_default_threads();
   if (file->options.max_bytes <= 0) file->options.max_bytes = h5fast_default_max_bytes();
   int64_t cache_bytes = file->options.rdcc_nbytes;
-  if (cache_bytes >= 0 && !(file->cache = h5fast_cache_acquire(cache_bytes))) {
+  if (cache_bytes >= 0 && !(file->cache = h5fast_cache_create(cache_bytes))) {
     destroy(file);
     return NULL;
   }
@@ -146,7 +146,7 @@ bool h5fast_file_close(h5fast_file *file) {
   if (atomic_exchange(&file->closed, true)) return !file->source || file->source->users == 0;
   if (file->virtuals) h5fast_virtuals_close(file);
   if (file->hdf5) h5fast_hdf5_close(file);
-  if (file->cache) h5fast_cache_empty(file->cache);
+  h5fast_cache_close(file->cache);
   bool is_idle = h5fast_source_close(file->source);
   if (is_idle) h5fast_format_close(file); /* otherwise a call may still be parsing */
   return is_idle;

@@ -5,6 +5,7 @@
 
 #include "catalog/ask.h"
 #include "catalog/dataset.h"
+#include "codec/cache.h"
 
 /* One allocation holds an object with the name, shape and type that most have. */
 typedef struct {
@@ -86,6 +87,7 @@ void h5fast_object_retain(h5fast_object *object) {
 void h5fast_object_release(h5fast_object *object) {
   if (!object || atomic_fetch_sub(&object->references, 1) != 1) return;
   if (object->hdf5) h5fast_hdf5_close_object(object);
+  h5fast_shelf_leave(object->shelf);
   h5fast_file_release(object->file);
   h5fast_arena_free(&object->arena);
   free(object->checked_chunks);

@@ -208,7 +208,8 @@ h5fast_status h5fast_job_begin(h5fast_job *job, const h5fast_request *request, h
   H5FAST_TRY(check_types(job, request, error));
   job->source = request->source ? request->source : job->dataset->file->source;
   job->destination = request->destination;
-  job->numbered = job->trims = job->caches_all = false;
+  job->numbered = job->trims = job->is_zeroed = false;
+  job->reach = 0;
   job->flat = request->flat;
   job->tile = NULL;
   job->rank = h5fast_request_rank(request);

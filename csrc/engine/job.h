@@ -27,7 +27,8 @@ typedef struct {
   bool trims;          /* a piece's block is not its tile, but the box around its items */
   bool flat;           /* as in the request */
   bool numbered;       /* its tiles are few enough to have numbers */
-  bool caches_all;     /* even the chunks that it takes whole are worth caching */
+  bool is_zeroed;      /* its destination already has the values of unwritten data */
+  int64_t reach;       /* of its dataset's cache, in chunks; 0 if it does not use that */
   const int64_t *tile; /* their shape, or NULL */
   int rank;            /* the dataset's, or 1 if `flat` */
   h5fast_job_axis *axes;

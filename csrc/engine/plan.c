@@ -106,7 +106,7 @@ static int64_t choose_slices(const plan *run, h5fast_task *task, const h5fast_pi
     }
   }
   wanted = H5FAST_MAX(wanted, cost / LONGEST_SLICE_NS);
-  if (task->other_count || task->cached) return cost;
+  if (task->other_count) return cost;
   int64_t panels = count_panels(run, task, &piece->box);
   task->in_panels = panels > 0;
   task->slices = panels ? panels : h5fast_box_count_slices(&piece->box, wanted);
@@ -117,10 +117,13 @@ static h5fast_status add_slices(plan *run, h5fast_task *task, int64_t cost) {
   const h5fast_file *file = task->piece.job->dataset->file;
   int64_t scratch = task->in_panels && !task->piece.job->source->bytes ? PANEL_BYTES : 0;
   if (scratch) run->round.spare_bytes = file->options.max_bytes - run->allocated;
-  for (; task->slice < task->slices; task->slice++) {
-    H5FAST_TRY(add_task(run, task, cost / task->slices, scratch));
+  h5fast_status status = H5FAST_OK;
+  for (; !status && task->slice < task->slices; task->slice++) {
+    if (task->cached) task->cached->references++;
+    status = add_task(run, task, cost / task->slices, scratch);
   }
-  return H5FAST_OK;
+  h5fast_cached_release(task->cached);
+  return status;
 }
 
 static h5fast_status add_in_slices(plan *run, h5fast_task *task, h5fast_piece *piece) {
@@ -138,12 +141,14 @@ static h5fast_status reserve_scratch(plan *run, const h5fast_object *dataset, in
 /* Adds a task whose `chunk` is known. `piece` is the task's, or NULL if it must be cut again. */
 static h5fast_status add_located(plan *run, h5fast_task *task, h5fast_piece *piece) {
   const h5fast_object *dataset = task->piece.job->dataset;
-  if (task->chunk.size == 0 || dataset->pipeline.count == 0) {
+  if (task->chunk.size == 0 || (dataset->pipeline.count == 0 && !task->keep)) {
     task->kind = task->chunk.size ? H5FAST_TASK_FETCH : H5FAST_TASK_FILL;
     if (!piece) h5fast_job_piece(task->piece.job, task->piece.ordinal, piece = &run->piece);
     return add_in_slices(run, task, piece);
   }
   task->kind = H5FAST_TASK_DECODE;
+  if (!dataset->pipeline.count)
+    return add_task(run, task, task->chunk.size / COPIED_BYTES_PER_NS, 0);
   int64_t scratch = h5fast_size_add(h5fast_decoder_need(&dataset->pipeline), task->chunk.size);
   H5FAST_TRY(reserve_scratch(run, dataset, scratch));
   int64_t cost = h5fast_size_add(h5fast_pipeline_cost(&dataset->pipeline), DECODE_SETUP_NS);
@@ -175,7 +180,7 @@ static h5fast_status add_to_batch(plan *run, h5fast_task *task, const h5fast_pie
   }
   size_t row_bytes = (size_t)dataset->rank * sizeof *piece->origin;
   memcpy(run->batch->origins + run->batched * dataset->rank, piece->origin, row_bytes);
-  task->kind = dataset->pipeline.count ? H5FAST_TASK_DECODE : H5FAST_TASK_FETCH;
+  task->kind = dataset->pipeline.count || task->keep ? H5FAST_TASK_DECODE : H5FAST_TASK_FETCH;
   if (task->kind == H5FAST_TASK_FETCH)
     run->batch->costs[run->batched] = choose_slices(run, task, piece);
   run->batch->tasks[run->batched++] = *task;
@@ -184,15 +189,31 @@ static h5fast_status add_to_batch(plan *run, h5fast_task *task, const h5fast_pie
   return is_full ? locate_batch(run) : H5FAST_OK;
 }
 
-static h5fast_status add_chunk(plan *run, h5fast_task *task, h5fast_piece *piece) {
+/* Sets the task's `cached` or `keep`. Part of a filtered chunk costs as much as all of it, so the
+ * rest is always kept. Other chunks are kept only if the job is small enough to find them again. */
+static void consult_cache(h5fast_task *task, const h5fast_piece *piece) {
   const h5fast_job *job = task->piece.job;
-  h5fast_object *dataset = job->dataset;
+  const h5fast_object *dataset = job->dataset;
+  const h5fast_converter *converter = &job->converter;
   bool is_filtered = dataset->pipeline.count > 0;
-  h5fast_cache *cache = dataset->file->cache;
-  task->keep = is_filtered && (!piece->whole || job->caches_all) && job->numbered && cache &&
-               h5fast_cache_accepts(cache, dataset->pipeline.chunk_bytes);
-  h5fast_cache_key key = h5fast_chunk_key(dataset, piece->number);
-  if (task->keep && (task->cached = h5fast_cache_find(cache, &key))) {
+  task->keep = is_filtered && !piece->whole;
+  if (!task->keep && job->pieces > job->reach) return;
+  task->keep |= is_filtered && converter->conversion.items &&
+                converter->to_size < converter->from_size &&
+                dataset->type.type_class == H5FAST_CLASS_COMPOUND;
+  int64_t effort = (int64_t)dataset->pipeline.chunk_bytes;
+  if (!is_filtered && !piece->whole) {
+    int64_t bytes = h5fast_box_elements(&piece->box) * converter->from_size;
+    int64_t cost = h5fast_fetch_cost(&piece->box, converter, REREAD_NS);
+    effort = H5FAST_MAX(bytes, h5fast_size_multiply(cost, COPIED_BYTES_PER_NS) - bytes);
+  }
+  task->cached = h5fast_shelf_find(dataset->shelf, piece->number, effort, &task->keep);
+}
+
+static h5fast_status add_chunk(plan *run, h5fast_task *task, h5fast_piece *piece) {
+  h5fast_object *dataset = task->piece.job->dataset;
+  if (task->piece.job->reach) consult_cache(task, piece);
+  if (task->cached) {
     task->kind = H5FAST_TASK_CACHED;
     return add_in_slices(run, task, piece);
   }
@@ -236,7 +257,12 @@ __attribute__((noinline)) static h5fast_status add_runs(plan *run, const h5fast_
 
 static h5fast_status add_job(plan *run, const h5fast_job *job) {
   int axis = h5fast_runs_axis(job);
-  if (axis >= 0) return add_runs(run, job, axis);
+  /* Runs bypass the cache, which beats them where they would skip much, or wait for a supplier. */
+  int64_t chunk_bytes = (int64_t)job->dataset->pipeline.chunk_bytes;
+  bool prefers_cache = job->pieces <= job->reach &&
+                       chunk_bytes >= SMALLEST_REREAD_RUN_CHUNK_BYTES &&
+                       (run->supplier || job->bytes / job->pieces < chunk_bytes / 4);
+  if (axis >= 0 && !prefers_cache) return add_runs(run, job, axis);
   for (int64_t ordinal = 0; ordinal < job->pieces; ordinal++) {
     H5FAST_TRY(add_pieces(run, &(h5fast_piece_id){job, ordinal}, 1));
   }
@@ -308,22 +334,23 @@ static h5fast_status add_jobs(plan *run, const h5fast_job *jobs, size_t count) {
   return H5FAST_OK;
 }
 
-/* A small dataset is likely to be read again if this handle has read as much as all of it, or if
- * the job takes only some of its fields. */
-static bool is_worth_caching_whole(const h5fast_job *job) {
+/* Whether enough of the job is unwritten, and so zeros, to be worth leaving its pages untouched. */
+static bool is_sparse(plan *run, const h5fast_job *job) {
   h5fast_object *dataset = job->dataset;
-  const h5fast_converter *converter = &job->converter;
-  if (!dataset->pipeline.count) return false;
-  int64_t bytes = h5fast_size_of_shape(dataset->rank, dataset->shape, converter->from_size);
-  if (bytes > SMALL_DATASET_BYTES) return false;
-  bool takes_fields = converter->conversion.items && converter->to_size < converter->from_size &&
-                      dataset->type.type_class == H5FAST_CLASS_COMPOUND;
-  int64_t taken = h5fast_size_multiply(job->bytes / converter->to_size, converter->from_size);
-  if (takes_fields || atomic_load_explicit(&dataset->bytes_read, memory_order_relaxed) >= bytes) {
-    return true;
+  const h5fast_conversion *conversion = &job->converter.conversion;
+  if (conversion->has_scale || conversion->has_bias) return false;
+  for (size_t i = 0; dataset->fill && i < dataset->type.size; i++) {
+    if (dataset->fill[i]) return false;
   }
-  atomic_fetch_add_explicit(&dataset->bytes_read, H5FAST_MIN(taken, bytes), memory_order_relaxed);
-  return false;
+  if (!job->tile) return dataset->storage == H5FAST_STORAGE_UNWRITTEN;
+  const uint64_t step = 2654435761; /* a prime */
+  int unwritten = 0;
+  for (int i = 0; i < SAMPLED_CHUNKS; i++) {
+    h5fast_chunk chunk;
+    h5fast_job_piece(job, (int64_t)(i * step % (uint64_t)job->pieces), &run->piece);
+    unwritten += !h5fast_chunks_locate(dataset, run->piece.origin, 1, &chunk, NULL) && !chunk.size;
+  }
+  return unwritten >= SAMPLED_CHUNKS / 4;
 }
 
 static h5fast_status make_job(plan *run, const h5fast_request *request, h5fast_job *job) {
@@ -334,8 +361,10 @@ static h5fast_status make_job(plan *run, const h5fast_request *request, h5fast_j
     return H5FAST_OBJECT_FAIL_MEMORY(run->error, dataset);
   }
   if (!job->pieces) return H5FAST_OK;
-  job->caches_all = is_worth_caching_whole(job);
-  return h5fast_job_divide(job, dataset->chunk_shape, &run->arena, &run->allocated, run->error);
+  H5FAST_TRY(
+      h5fast_job_divide(job, dataset->chunk_shape, &run->arena, &run->allocated, run->error));
+  job->reach = job->numbered ? h5fast_shelf_reach(dataset->shelf) : 0;
+  return H5FAST_OK;
 }
 
 static h5fast_status read_all(plan *run, const h5fast_request *requests, size_t count) {
@@ -354,6 +383,11 @@ static h5fast_status read_all(plan *run, const h5fast_request *requests, size_t 
   }
 
   if (run->supplier) H5FAST_TRY(run->supplier->prepare(jobs, count, run->error));
+  for (size_t i = 0; i < count; i++) {
+    jobs[i].is_zeroed = requests[i].is_fresh && jobs[i].bytes >= FEWEST_ZEROED_BYTES &&
+                        is_sparse(run, &jobs[i]) &&
+                        h5fast_give_back_pages(requests[i].destination, (size_t)jobs[i].bytes);
+  }
   h5fast_status status = add_jobs(run, jobs, count);
   if (status == H5FAST_OK) status = locate_batch(run);
   if (status == H5FAST_OK) status = run_round(run);

@@ -20,9 +20,9 @@ static h5fast_status distribute(const h5fast_task *task, h5fast_piece *piece, co
       for (int axis = 0; axis < box->rank; axis++) piece->box.axes[axis].step = 0;
     }
     h5fast_block block = {&job->converter, bytes, plane_size};
-    /* A chunk that was decoded in place is there already. */
-    if (bytes != (uint8_t *)box->to &&
-        !h5fast_scatter(&block, box->axes, box->rank, box->first, box->to)) {
+    /* A chunk that was decoded in place is there already, and so may zeros be. */
+    bool is_there = task->kind == H5FAST_TASK_FILL ? job->is_zeroed : bytes == (uint8_t *)box->to;
+    if (!is_there && !h5fast_scatter(&block, box->axes, box->rank, box->first, box->to)) {
       return h5fast_fail_overflow(job->dataset, &job->converter, error);
     }
     *done += h5fast_box_elements(box) * job->converter.to_size;
@@ -58,14 +58,15 @@ static h5fast_status decode(const h5fast_task *task, const h5fast_piece *piece, 
   const h5fast_source *source = task->piece.job->source;
   size_t stored_bytes = (size_t)task->chunk.size;
   h5fast_decoder *decoder = h5fast_workspace_decoder(workspace);
-  uint8_t *buffer = source->bytes ? NULL : h5fast_workspace_buffer(workspace, stored_bytes);
+  uint8_t *buffer = dataset->pipeline.count ? NULL : out;
+  if (!buffer && !source->bytes) buffer = h5fast_workspace_buffer(workspace, stored_bytes);
   if (!decoder || (!buffer && !source->bytes)) return H5FAST_OBJECT_FAIL_MEMORY(error, dataset);
   bool in_place = !out && fills_destination(task, &piece->box, dataset->pipeline.chunk_bytes);
   const h5fast_converter *converter = &task->piece.job->converter;
-  bool caches_long_items =
-      task->keep && converter->copies && converter->from_size > LONGEST_PLANAR_ITEM;
-  size_t plane_count =
-      in_place || caches_long_items || dataset->type.size == 1 ? 0 : dataset->type.size;
+  /* A chunk that is reread whole would be unshuffled each time. */
+  bool caches_items = task->keep && converter->copies &&
+                      (piece->whole || converter->from_size > LONGEST_PLANAR_ITEM);
+  size_t plane_count = in_place || caches_items || dataset->type.size == 1 ? 0 : dataset->type.size;
   return h5fast_chunk_decode(dataset, source, piece->origin, &task->chunk, decoder, buffer,
                              in_place ? (uint8_t *)piece->box.to : out, plane_count, decoded,
                              error);
@@ -74,15 +75,14 @@ static h5fast_status decode(const h5fast_task *task, const h5fast_piece *piece, 
 static h5fast_status run_chunk(const h5fast_task *task, h5fast_piece *piece,
                                h5fast_workspace **workspace, int64_t *done, h5fast_error *error) {
   const h5fast_job *job = task->piece.job;
-  h5fast_cache_key key = h5fast_chunk_key(job->dataset, piece->number);
   h5fast_cached *kept =
-      task->keep ? h5fast_cached_create(&key, job->dataset->pipeline.chunk_bytes) : NULL;
+      task->keep ? h5fast_cached_create(job->dataset->shelf, piece->number) : NULL;
   uint8_t *out = kept ? kept->bytes : NULL;
   h5fast_decoded decoded;
   h5fast_status status = decode(task, piece, out, workspace, &decoded, error);
   if (status == H5FAST_OK && kept) {
     kept->in_planes = decoded.in_planes;
-    h5fast_cache_offer(job->dataset->file->cache, kept);
+    h5fast_cached_offer(kept);
   }
   if (status == H5FAST_OK) {
     status = distribute(task, piece, decoded.bytes, decoded.in_planes, done, error);

@@ -46,8 +46,4 @@ bool h5fast_task_is_cold(const h5fast_task *task);
 /* Adds the reads that the task will make to `hints`. */
 void h5fast_task_hint(const h5fast_task *task, h5fast_hints *hints);
 
-static inline h5fast_cache_key h5fast_chunk_key(const h5fast_object *dataset, int64_t number) {
-  return (h5fast_cache_key){dataset->address, number};
-}
-
 #endif

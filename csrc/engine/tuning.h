@@ -41,11 +41,17 @@ enum {
   MOST_RUN_CHUNK_BYTES = 64 << 10,
   FEWEST_CHUNKS_IN_ROW = 8,
 
-  /* Caching whole chunks slows this read, and speeds the next. Rows: field, clips-gzip. */
-  SMALL_DATASET_BYTES = 8 << 20,
+  /* A read counts for this much towards caching its unfiltered chunk. That is less than it costs,
+   * because one pass over a chunk's rows seldom repays caching it. Rows: crops, overlaps. */
+  REREAD_NS = 150,
+  SMALLEST_REREAD_RUN_CHUNK_BYTES = 8 << 10,
   /* Picking an item from byte planes takes a load for each byte, so longer ones are cached whole.
    */
   LONGEST_PLANAR_ITEM = 32,
+
+  /* When to zero a new result by giving back its pages: if a quarter of a sample is unwritten. */
+  FEWEST_ZEROED_BYTES = 1 << 20,
+  SAMPLED_CHUNKS = 8,
 
   /* When to sort indices that need not be sorted. Rows: rows, caffe. */
   FEWEST_WORTH_SORTING = 16,

@@ -426,7 +426,7 @@ H5FAST_API h5fast_status h5fast_attribute_load_strings(h5fast_file *file, const 
 H5FAST_API void *h5fast_allocate(size_t bytes, size_t align);
 H5FAST_API void h5fast_free(void *memory);
 
-/* The budget for decoded chunks that reads took only part of: 64 MiB at first, 0 for none. */
+/* The budget for decoded chunks that are likely to be read again: 64 MiB at first, 0 for none. */
 H5FAST_API void h5fast_set_cache_bytes(size_t bytes);
 
 /* The library's version, such as "0.2.0". The string is static. */

@@ -54,7 +54,7 @@ typedef struct h5fast_object {
   struct h5fast_hdf5_object *_Atomic hdf5; /* NULL until libhdf5 has opened it */
   const struct h5fast_virtual *virtual;    /* NULL unless it is; its file owns this */
   _Atomic uint8_t *_Atomic checked_chunks; /* a bit for each that has passed read/guard.c */
-  _Atomic int64_t bytes_read;              /* roughly; the engine decides by it what to cache */
+  struct h5fast_shelf *shelf;              /* its decoded chunks, or NULL */
 } h5fast_object;
 
 /* Whether a dataset on the fast path has all its items, in C order, at `offset`. */

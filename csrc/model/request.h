@@ -24,6 +24,7 @@ typedef struct {
   const h5fast_axis *axes; /* one for each of the dataset's */
   bool flat;               /* rather just one, whose `indices` count through the data in C order */
   void *destination;       /* of the first element selected */
+  bool is_fresh; /* that is dense, newly allocated and private, so its pages may be given back */
   /* `from` may restate the dataset's type as another of its size. Items that are not numbers need
    * a map in `items`. Without a `form`, a variable-length value or a reference is moved as it is
    * stored, so it means something only in the file that it came from: see format/values.h. */

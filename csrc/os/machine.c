@@ -135,6 +135,19 @@ void h5fast_ask_for_huge_pages(void *start, size_t bytes) {
 #endif
 }
 
+bool h5fast_give_back_pages(char *start, size_t bytes) {
+#ifdef __linux__ /* elsewhere the pages may keep their contents */
+  size_t page = (size_t)getpagesize(), head = H5FAST_MIN(-(uintptr_t)start % page, bytes);
+  size_t tail = (bytes - head) % page;
+  memset(start, 0, head);
+  memset(start + bytes - tail, 0, tail);
+  return madvise(start + head, bytes - head - tail, MADV_DONTNEED) == 0;
+#else
+  (void)start, (void)bytes;
+  return false;
+#endif
+}
+
 void *h5fast_allocate_aligned(size_t bytes, size_t alignment) {
   void *block;
   alignment = h5fast_alignment_for(bytes, alignment);

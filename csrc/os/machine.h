@@ -22,6 +22,8 @@ int64_t h5fast_date_ns(void);
 
 /* Faulting in small pages costs more than reading into them. */
 void h5fast_ask_for_huge_pages(void *start, size_t bytes);
+/* Zeroes private memory by giving its pages back. False if the system would not. */
+bool h5fast_give_back_pages(char *start, size_t bytes);
 /* malloc maps a block of 32 MiB afresh each time, and the small pages at its ragged ends then take
  * up to a third of its faulting. A smaller block would waste too much to start on a huge page. */
 static inline size_t h5fast_alignment_for(size_t bytes, size_t least) {

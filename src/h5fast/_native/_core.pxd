@@ -251,7 +251,11 @@ cdef extern from "bridge/bridge.h" nogil:
     struct h5fast_virtual:
         h5fast_virtual_source *sources
 
+    ctypedef struct h5fast_shelf
+    void h5fast_shelf_hold(h5fast_shelf *shelf, int change)
+
     ctypedef struct h5fast_object:
+        h5fast_shelf *shelf
         h5fast_file *file
         h5fast_kind kind
         uint64_t address
@@ -369,7 +373,7 @@ cdef extern from "bridge/bridge.h" nogil:
     ctypedef struct h5fast_request:
         h5fast_object *dataset
         const h5fast_axis *axes
-        bint flat
+        bint flat, is_fresh
         void *destination
         h5fast_conversion conversion
         h5fast_form form

@@ -27,11 +27,23 @@ cnp.import_array()
 cdef list CLASSES = [None] * 4  # by h5fast_kind
 
 
+@cython.no_gc_clear
 cdef class Handle:
     cdef FileHandle file
     cdef Node node
 
+    def __dealloc__(self):
+        self.bind(None, None)
+
     def _bind(self, FileHandle file not None, Node node not None):
+        self.bind(file, node)
+
+    cdef inline void bind(self, FileHandle file, Node node) noexcept:
+        # Nodes outlive their use, so only handles say which datasets the program holds open.
+        if node is not None:
+            h5fast_shelf_hold(node.pointer.shelf, 1)
+        if self.node is not None:
+            h5fast_shelf_hold(self.node.pointer.shelf, -1)
         self.file, self.node = file, node
 
     cdef inline int ensure_bound(self) except -1:
@@ -69,7 +81,7 @@ def register_classes(group, dataset, datatype):
 cpdef wrap(FileHandle file, Node node):
     cls = CLASSES[node.pointer.kind]
     cdef Handle handle = (<PyTypeObject *>cls).tp_new(cls, <PyObject *>(), NULL)
-    handle.file, handle.node = file, node
+    handle.bind(file, node)
     return handle
 
 
@@ -147,7 +159,7 @@ cdef class DatasetHandle(Handle):
         cdef cnp.ndarray result = new_array(dtype, picks.ndim, picks.shape, ALIGNMENT)
         lay_out_densely(picks.axes, picks.axis_count, dtype.itemsize)
         cdef h5fast_request request = request_for(dataset, result.data)
-        request.axes, request.flat = picks.axes, picks.flat
+        request.axes, request.flat, request.is_fresh = picks.axes, picks.flat, True
         if dataset.type.type_class == H5FAST_CLASS_BOOL:
             request.conversion.target, request.conversion.to_swapped = H5FAST_BOOL, False
         run_requests(&request, 1, 0, size, None)

@@ -199,6 +199,8 @@ def read_fill(Node node not None, cnp.ndarray raw not None, decode):
 cdef enum:
     BLOCK_ITEMS = 16384
     BLOCK_BYTES = 1 << 20  # of memory forms, and again of their values, unless one item has more
+    FEWEST_SORTED = 4096
+    FAR_IN_HEAP = 16 << 20
     VALUE_SLACK = 8  # the most that a string's end and an arena's alignment add to a value
 
 
@@ -212,6 +214,31 @@ cdef int pack_stored(Arena arena, const h5fast_type **record, tuple members) exc
         packed.members[i].offset = packed.size
         packed.size += packed.members[i].type.size
     return 0
+
+
+cdef heap_order(const h5fast_type *item, cnp.ndarray stored, int64_t count):
+    """The order of stored items' values in the file, if a sample of them jumps far back and forth.
+
+    As they come, each would read its part of the heap again, once that outgrows the cache.
+    """
+    cdef size_t offset = 0, size = item.size
+    cdef h5fast_member *member
+    while not item.is_variable:
+        if item.type_class == H5FAST_CLASS_ARRAY:
+            item = item.base
+        elif item.type_class == H5FAST_CLASS_COMPOUND and item.has_pointers:
+            member = item.members
+            while not member.type.has_pointers:
+                member += 1
+            offset, item = offset + member.offset, member.type
+        else:
+            return None
+    # An address lies between a length and a number, of four bytes each. It is 0 for no value.
+    addresses = np.ndarray(count, f"<u{min(item.size - 8, 8)}", stored, offset + 4, size)
+    sample = np.arange(1, count, count // 64)
+    before, after = addresses[sample - 1].astype("i8"), addresses[sample].astype("i8")
+    jumps = np.count_nonzero((after > 0) & (before - after > FAR_IN_HEAP))
+    return np.argsort(addresses) if jumps >= 4 else None
 
 
 @cython.final
@@ -253,7 +280,7 @@ cdef class ItemReader:
                     int threads) except -1:
         cdef h5fast_request request = request_for(dataset, out)
         lay_out_densely(picks.axes, picks.axis_count, self.items.items.to_size)
-        request.axes, request.flat = picks.axes, picks.flat
+        request.axes, request.flat, request.is_fresh = picks.axes, picks.flat, True
         self.items.put_in(&request.conversion, self.items.items.to_size)
         return run_requests(&request, 1, threads, allocated, None)
 
@@ -289,9 +316,17 @@ cdef class ItemReader:
 
         # Any number of items may point to one large value, so the total is checked first.
         cdef int64_t value_bytes = h5fast_values_measure(dataset, stored_type, stored.data, count)
-        require_room(dataset, h5fast_size_add(
-            used, bytes_as_objects(stored_type, count, value_bytes)))
-        return self.decode_blocks(dataset, stored_type, stored.data, picks, used, value_bytes)
+        needed = h5fast_size_add(used, bytes_as_objects(stored_type, count, value_bytes))
+        require_room(dataset, needed)
+        may_sort = count >= FEWEST_SORTED and needed <= dataset.file.options.max_bytes // 2
+        order = heap_order(stored_type, stored, count) if may_sort else None
+        if order is None:
+            return self.decode_blocks(dataset, stored_type, stored.data, picks, used, value_bytes)
+        stored = stored.reshape(count, -1).take(order, axis=0)
+        result = self.decode_blocks(dataset, stored_type, stored.data, picks, used, value_bytes)
+        rows = result.reshape(count, -1)
+        rows[order] = rows.copy()
+        return result
 
     cdef cnp.ndarray decode_blocks(self, h5fast_object *dataset,
                                    const h5fast_type *stored_type, const char *stored,

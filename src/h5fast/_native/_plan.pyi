@@ -39,12 +39,13 @@ class Plan:
         bias: float | NDArray[np.float64] | None = None,
         scale_axis: int = 0,
         items: ItemMap | None = None,
+        is_fresh: bool = False,
     ) -> None:
         """None selects everything. `out` has as many elements as the selection, and any strides
         and byte order. The caller has applied the casting rule. A vector of scales or biases lies
         along `scale_axis` of `out`, counted from the end. What is not numbers needs `items`."""
     def add_copies(self, nodes: list[Node], arrays: list[NDArray[Any]]) -> list[int]:
-        """Adds each whole dataset that needs no conversion. Returns the others' places."""
+        """Adds each whole dataset that needs no conversion, into its new array. Returns the others' places."""
     def run(
         self,
         threads: int = 0,

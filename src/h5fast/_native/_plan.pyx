@@ -171,7 +171,7 @@ cdef class Plan:
 
     def add(self, Node node not None, Selection selection, cnp.ndarray out not None,
             cnp.dtype stored=None, bint saturate=False, scale=None, bias=None,
-            int scale_axis=0, ItemMap items=None):
+            int scale_axis=0, ItemMap items=None, bint is_fresh=False):
         cdef h5fast_object *dataset = node.pointer
         cdef Picks whole
         cdef Picks *picks = &whole
@@ -186,7 +186,7 @@ cdef class Plan:
         cdef cnp.ndarray target = self.aim(picks, out, node)
 
         cdef h5fast_request request = request_for(dataset, target.data)
-        request.flat = picks.flat
+        request.flat, request.is_fresh = picks.flat, is_fresh
         cdef h5fast_conversion *conversion = &request.conversion
         if stored is not None:
             conversion.source = number_type_of(stored) or conversion.source
@@ -229,6 +229,7 @@ cdef class Plan:
             pick(&whole, node.pointer.rank, node.pointer.shape, Ellipsis)
             target = self.aim(&whole, out, node)
             request = request_for(node.pointer, target.data)
+            request.is_fresh = True
             self.append(&request, &whole, node, target)
         return others
 

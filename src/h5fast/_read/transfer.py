@@ -62,7 +62,7 @@ AddItems = Callable[["Transfer", range, Target], None]
 class Transfer:
     """A plan that also takes devices, DTensors, long doubles, and data that is not numbers."""
 
-    __slots__ = ("_assignments", "_for_devices", "_for_numpy", "_plan", "_saturate", "allocated")
+    __slots__ = ("_assignments", "_for_devices", "_for_numpy", "_fresh", "_plan", "_saturate", "allocated")
 
     def __init__(self, casting: Casting | None = None) -> None:
         self._saturate = casting == "unsafe"
@@ -70,13 +70,15 @@ class Transfer:
         self._for_numpy: list[tuple[_Source, NDArray[Any]]] = []
         self._for_devices: list[_staging.Portion] = []
         self._assignments: list[tuple[Target, Any]] = []
+        self._fresh: NDArray[Any] | None = None  # the last array that it allocated
         #: The bytes of this call's results, which count against max_bytes.
         self.allocated = 0
 
     def allocate(self, node: Node, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
         self.allocated += math.prod(shape) * dtype.itemsize
         check_limit(node, self.allocated)
-        return _arrays.allocate(shape, dtype)
+        self._fresh = _arrays.allocate(shape, dtype)
+        return self._fresh
 
     def add(
         self,
@@ -90,7 +92,8 @@ class Transfer:
         if isinstance(target, TensorTarget):
             self._add_blocks(_Source(node, selection, stored, scaling), target)
         elif engine_dtype(node, target.dtype, stored) is not None:
-            self._plan.add(node, selection, target, stored, self._saturate, *scaling)
+            is_fresh = target is self._fresh
+            self._plan.add(node, selection, target, stored, self._saturate, *scaling, None, is_fresh)
         elif found := map_into(node, selection, target, self._saturate, scaling.is_scaled):
             self._plan.add(node, selection, found.target, None, False, *scaling, items=found.items)
         else:
@@ -105,6 +108,7 @@ class Transfer:
         self.allocated += self._plan.nbytes - planned
         for i in others:
             self.allocated += arrays[i].nbytes
+            self._fresh = arrays[i]
             self.add(datasets[i], None, arrays[i], _casting.stored_for(datasets[i], stored))
 
     def add_batch(self, target: Target, add_items: AddItems) -> None:
