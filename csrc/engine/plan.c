@@ -255,14 +255,20 @@ __attribute__((noinline)) static h5fast_status add_runs(plan *run, const h5fast_
   return H5FAST_OK;
 }
 
+/* Runs bypass the cache. That beats them if they must wait for a supplier, or once a job begins
+ * where an earlier one did. A beginning is noted under a number that no chunk has. */
+static bool prefers_cache(plan *run, const h5fast_job *job) {
+  int64_t chunk_bytes = (int64_t)job->dataset->pipeline.chunk_bytes;
+  if (job->pieces > job->reach || chunk_bytes < SMALLEST_REREAD_RUN_CHUNK_BYTES) return false;
+  bool prefers = run->supplier;
+  h5fast_job_piece(job, 0, &run->piece);
+  h5fast_shelf_find(job->dataset->shelf, ~run->piece.number, chunk_bytes, &prefers);
+  return prefers;
+}
+
 static h5fast_status add_job(plan *run, const h5fast_job *job) {
   int axis = h5fast_runs_axis(job);
-  /* Runs bypass the cache, which beats them where they would skip much, or wait for a supplier. */
-  int64_t chunk_bytes = (int64_t)job->dataset->pipeline.chunk_bytes;
-  bool prefers_cache = job->pieces <= job->reach &&
-                       chunk_bytes >= SMALLEST_REREAD_RUN_CHUNK_BYTES &&
-                       (run->supplier || job->bytes / job->pieces < chunk_bytes / 4);
-  if (axis >= 0 && !prefers_cache) return add_runs(run, job, axis);
+  if (axis >= 0 && !prefers_cache(run, job)) return add_runs(run, job, axis);
   for (int64_t ordinal = 0; ordinal < job->pieces; ordinal++) {
     H5FAST_TRY(add_pieces(run, &(h5fast_piece_id){job, ordinal}, 1));
   }

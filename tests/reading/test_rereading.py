@@ -137,8 +137,9 @@ def test_one_pass_over_the_rows_of_plain_chunks_reads_each_byte_once(tmp_path):
     ("chunks", "selection"),
     [
         ((16, 40, 40), np.s_[:, 7, 9]),
-        ((2, 70, 130), np.s_[:, 7, 9]),
+        ((1, 70, 130), np.s_[:, 7, 9]),
         ((16, 40, 40), np.s_[...]),
+        ((1, 70, 130), np.s_[...]),
         ((30, 70, 130), np.s_[::-1]),
         ((16, 40, 40), np.s_[[3, 29, 1], 5]),
     ],
