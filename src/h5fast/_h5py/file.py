@@ -46,8 +46,8 @@ class File(Group):
     locking
         ``False`` opens a file even if a writer has it open.
     rdcc_nbytes
-        ``0`` keeps this file out of the cache of decoded chunks. A number above that cache's
-        budget gives the file a cache of its own, of that size, while it is open.
+        The bytes of its latest chunks that each open dataset keeps; ``0`` for none at all. A number
+        above the shared budget gives the file a cache of its own, of that size.
     detect_changes
         ``False`` reads on although the file's size or modification time changes, as when it is
         touched or appended to. If what you read is rewritten, you may then get wrong data.
