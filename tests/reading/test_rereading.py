@@ -1,4 +1,4 @@
-"""Whatever h5py's chunk caches serve, ours does. Reads and resident pages are counted, not timed."""
+"""Whatever h5py's chunk caches serve, ours does. Reads and pages are counted, not timed."""
 
 import zlib
 

@@ -45,7 +45,7 @@ class Plan:
         and byte order. The caller has applied the casting rule. A vector of scales or biases lies
         along `scale_axis` of `out`, counted from the end. What is not numbers needs `items`."""
     def add_copies(self, nodes: list[Node], arrays: list[NDArray[Any]]) -> list[int]:
-        """Adds each whole dataset that needs no conversion, into its new array. Returns the others' places."""
+        """Adds the new arrays that need no conversion. Returns the others' places."""
     def run(
         self,
         threads: int = 0,

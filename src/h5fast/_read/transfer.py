@@ -62,7 +62,15 @@ AddItems = Callable[["Transfer", range, Target], None]
 class Transfer:
     """A plan that also takes devices, DTensors, long doubles, and data that is not numbers."""
 
-    __slots__ = ("_assignments", "_for_devices", "_for_numpy", "_fresh", "_plan", "_saturate", "allocated")
+    __slots__ = (
+        "_assignments",
+        "_for_devices",
+        "_for_numpy",
+        "_fresh",
+        "_plan",
+        "_saturate",
+        "allocated",
+    )
 
     def __init__(self, casting: Casting | None = None) -> None:
         self._saturate = casting == "unsafe"
@@ -93,7 +101,9 @@ class Transfer:
             self._add_blocks(_Source(node, selection, stored, scaling), target)
         elif engine_dtype(node, target.dtype, stored) is not None:
             is_fresh = target is self._fresh
-            self._plan.add(node, selection, target, stored, self._saturate, *scaling, None, is_fresh)
+            self._plan.add(
+                node, selection, target, stored, self._saturate, *scaling, None, is_fresh
+            )
         elif found := map_into(node, selection, target, self._saturate, scaling.is_scaled):
             self._plan.add(node, selection, found.target, None, False, *scaling, items=found.items)
         else:
