@@ -24,6 +24,7 @@ LAYERS = [
     "_inspect",
     "_h5py",
     "_sparse",
+    "_loader",
     "layouts",
     "_safe_open",
     "torch",

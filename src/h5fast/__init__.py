@@ -58,6 +58,8 @@ from ._types.dtypes import (
 from ._types.references import Reference, RegionReference
 
 if _TYPE_CHECKING:
+    from ._loader.field import Field
+    from ._loader.loader import Loader
     from ._sparse.matrix import SparseMatrix
 
 __version__ = "0.2.0"
@@ -74,6 +76,7 @@ __all__ = [
     "Explanation",
     "ExternalDataError",
     "ExternalLink",
+    "Field",
     "File",
     "FileChangedError",
     "FormatError",
@@ -82,6 +85,7 @@ __all__ = [
     "HardLink",
     "LimitError",
     "LoadReport",
+    "Loader",
     "MultiBlockSlice",
     "NotFoundError",
     "Reference",
@@ -127,7 +131,7 @@ for _member in map(globals().get, __all__):
 
 
 # The classes that few programs need, by their modules.
-_LATE = {"SparseMatrix": "_sparse.matrix"}
+_LATE = {"Field": "_loader.field", "Loader": "_loader.loader", "SparseMatrix": "_sparse.matrix"}
 
 
 def _import_late(name: str) -> object:

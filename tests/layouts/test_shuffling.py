@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from h5fast._native._caffe import permutation
+from h5fast._native._order import permutation
 
 WORD = (1 << 64) - 1
 

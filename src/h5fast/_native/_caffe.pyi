@@ -26,6 +26,3 @@ class Gather:
     def read_usual(self, start: int, count: int, outs: object, dtype: np.dtype[Any]) -> bool:
         """The same from place 0, if those rows are here and `outs` is a dict of just the C-ordered
         arrays of `dtype` that they fill. Otherwise do nothing and return False."""
-
-def permutation(length: int, *keys: int) -> NDArray[np.int64]:
-    """`range(length)` in an order that depends on nothing but the keys, which are 0 or more."""

@@ -75,7 +75,7 @@ def read_batch(
         result = _casting.scaled_dtype(_common_dtype(batch), scaling.is_scaled)
     for source, node in {item.dtype: item.node for item in reversed(batch)}.items():
         _casting.check_cast(node, source, result, casting, scaling.is_scaled)
-    padding = None if pad is None else _as_padding(first, pad, result)
+    padding = None if pad is None else as_padding(first, pad, result)
     if target is None:
         strictest = min(batch, key=lambda item: item.file.max_bytes)
         target = transfer.allocate(strictest.node, (len(batch), *slot), result)
@@ -178,7 +178,7 @@ def _as_lengths(lengths: Any, batch: list[_Item]) -> Target:
     return array
 
 
-def _as_padding(node: Node, pad: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+def as_padding(node: Node, pad: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     try:
         with np.errstate(all="ignore"):
             padding = np.array(pad, dtype)

@@ -1,8 +1,7 @@
-"""Checks on the arguments that the loaders share."""
+"""Checks on the arguments that the layouts share."""
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
@@ -13,23 +12,6 @@ LayoutCasting = Literal["unsafe"] | None
 def check_layout_casting(casting: LayoutCasting) -> None:
     if casting not in (None, "unsafe"):
         raise ValueError(f'casting must be None, or "unsafe" to saturate, not {casting!r}')
-
-
-def at_least(least: int, name: str, value: Any) -> int:
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise TypeError(f"{name} must be an integer, not {value!r}") from None
-    if number < least:
-        raise ValueError(f"{name} must be at least {least}, not {number}")
-    return number
-
-
-def rank_in_world(rank: Any, world_size: Any) -> tuple[int, int]:
-    rank, world_size = at_least(0, "rank", rank), at_least(1, "world_size", world_size)
-    if rank >= world_size:
-        raise ValueError(f"rank must be below world_size ({world_size}), not {rank}")
-    return rank, world_size
 
 
 def target_lists(layers: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:

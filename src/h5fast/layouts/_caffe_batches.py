@@ -12,15 +12,17 @@ from numpy.typing import DTypeLike
 
 from .._errors import ShapeError, printable, some
 from .._h5py.file import File
+from .._loader.arguments import at_least, rank_in_world
 from .._native._arrays import allocate
-from .._native._caffe import Gather, permutation
+from .._native._caffe import Gather
 from .._native._nodes import Node, check_limit
+from .._native._order import permutation
 from .._open.options import label_of
 from .._open.urls import at_one_commit
 from .._read.shapes import shape_of
 from .._read.targets import Target, as_target, written
 from .._types.casting import as_dtype, check_cast, is_long_double, source_dtype
-from ._arguments import LayoutCasting, at_least, check_layout_casting, rank_in_world
+from ._arguments import LayoutCasting, check_layout_casting
 from ._caffe_rows import Arrays, DataFile, RowBuffer, Rows
 from ._file_lists import StrPath, absolute_paths, read_list_file
 from ._objects import class_fault, require

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import errno
-import glob
 import math
 import operator
 import os
@@ -16,20 +14,21 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .._errors import ShapeError
+from .._loader.arguments import at_least, rank_in_world
+from .._loader.files import matching_files
 from .._native._arrays import allocate
-from .._native._caffe import permutation
 from .._native._files import FileHandle
 from .._native._nodes import Node, check_limit
+from .._native._order import permutation
 from .._native._selection import Selection
 from .._open.credentials import guarded
 from .._open.opening import opened
 from .._open.options import label_of
-from .._open.url_text import is_url
 from .._open.urls import at_one_commit
 from .._read.shapes import shape_of
 from .._read.transfer import Transfer
 from .._types.casting import as_dtype, check_cast, source_dtype
-from ._arguments import LayoutCasting, at_least, check_layout_casting, rank_in_world
+from ._arguments import LayoutCasting, check_layout_casting
 from ._file_lists import StrPath, absolute_paths
 from ._objects import require
 
@@ -135,7 +134,8 @@ class Samples:
         self._seed = at_least(0, "seed", seed)
         check_layout_casting(casting)
         self._casting = casting
-        paths = _matches(files) if isinstance(files, str | os.PathLike) else absolute_paths(files)
+        is_pattern = isinstance(files, str | os.PathLike)
+        paths = absolute_paths(matching_files(files) if is_pattern else files)  # type: ignore[arg-type]
         self._paths, self._options = guarded(at_one_commit(paths, options), options)
 
         optional = {"labels": labels, "responses": responses}
@@ -255,21 +255,6 @@ class Samples:
             )
         check_cast(dataset, source_dtype(dataset), field.dtype, "unsafe")
         return dataset
-
-
-def _matches(files: StrPath) -> list[str]:
-    if is_url(files):
-        if "*" in label_of(files):
-            raise ValueError(f"{label_of(files)}: a URL cannot be a pattern; give a list of URLs")
-        return [files]
-    pattern = os.fsdecode(files)
-    if os.path.isdir(pattern):
-        advice = f"expected a pattern such as {os.path.join(pattern, '*.hdf5')!r}, not a directory"
-        raise IsADirectoryError(errno.EISDIR, advice, pattern)
-    paths = [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern, recursive=True))
-    if not paths:
-        raise FileNotFoundError(errno.ENOENT, "No file matches the pattern", pattern)
-    return absolute_paths(paths)
 
 
 def _slab_depth(dataset: Node, data_shape: tuple[int, ...], axis: int, partitions: int) -> int:

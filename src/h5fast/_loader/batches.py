@@ -1,0 +1,170 @@
+"""Making batches of NumPy arrays: one from given samples, or all of a pass."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._errors import DTypeError, ShapeError
+from .._native._arrays import number_kind
+from .._native._gather import Boxes
+from .._native._nodes import Node
+from .._read.shapes import shape_of
+from .._sparse.stored import StoredMatrix
+from .._types.casting import is_long_double
+from .buffers import Resident, RollingBuffer
+from .collating import Batch, Collator, Held
+from .columns import Call, Column
+from .field import Field
+from .items import AttributeColumn, ItemColumn, selections_for, split_sel
+from .memory import NewBlock, Pool
+from .numbering import Integers, Located, Numbering
+from .numbers import NumberColumn, is_box
+from .order import Keys, Share, reads_by_blocks, reads_in_order, samples_at
+from .parts import Attribute
+from .sparse import SparseColumn
+from .strategy import Strategy
+from .threads import Jobs
+
+#: Samples are looked up this many at a time, and the columns that are kept read this far ahead.
+_GROUP_SAMPLES = 4096
+_GROUP_BYTES = 16 << 20
+
+
+def column_of(
+    key: str, field: Field, found: list[Any], numbering: Numbering, by_rows: bool
+) -> Column:
+    first = found[0]
+    if isinstance(first, Attribute):
+        return AttributeColumn(key, field, found, numbering)
+    for each in found:
+        if type(each) is not type(first):
+            raise DTypeError(
+                f"{each.where}: field {key!r} is sparse in only one of this and {first.where}; "
+                "store it in the same way in every part"
+            )
+    if isinstance(first, StoredMatrix):
+        if not by_rows:
+            raise ShapeError(f'{first.where}: field {key!r} is sparse, so it needs samples="rows"')
+        return SparseColumn(key, field, found, numbering)
+    if all(map(_holds_numbers, found)) and split_sel(field)[1] is None:
+        shapes = [shape_of(node)[by_rows:] for node in found]
+        selections, kinds = selections_for(shapes, field.sel, found, key)
+        if all(map(is_box, selections)):
+            column = NumberColumn(key, field, found, numbering, by_rows, selections, kinds)
+            if not is_long_double(column.dtype):
+                return column
+    return ItemColumn(key, field, found, numbering, by_rows)
+
+
+def _holds_numbers(node: Node) -> bool:
+    return node.number_dtype is not None and number_kind(node.number_dtype) is not None
+
+
+class Batcher:
+    def __init__(
+        self,
+        columns: list[Column],
+        strategy: Strategy,
+        index_key: str | None,
+        new_block: NewBlock,
+        threads: int,
+    ) -> None:
+        self.collators = [Collator(column, Pool(new_block)) for column in columns]
+        keys = [key for collator in self.collators for key in collator.keys] + [index_key]
+        for key in keys:
+            if keys.count(key) > 1:
+                raise ValueError(f"a batch would have two entries called {key!r}; rename a field")
+        self._strategy, self._index_key, self._threads = strategy, index_key, threads
+        self._numbering = columns[0].numbering
+        self._residents = {column.key: Resident(column) for column in strategy.resident}
+        self._buffer_pool = Pool()
+        self._is_remote = any(column.is_remote for column in columns)
+
+    @property
+    def workers(self) -> int:
+        """How many batches to make at once. A rolling buffer serves one, and reads meanwhile."""
+        if self._strategy.rolling:
+            return 1
+        return 4 if self._is_remote else 2
+
+    def read(self, samples: Integers, keys: Keys) -> Batch:
+        located, call = self._numbering.locate(samples), Call(self._threads)
+        self._require(located, call)
+        return self._make(located, {}, keys, call)
+
+    def jobs(self, total: int, share: Share, keys: Keys, first: int, poll: Any) -> Jobs:
+        """A call that makes each batch of a pass, from the batch numbered ``first``."""
+        source = self._rolling_jobs if self._strategy.rolling else self._plain_jobs
+        return source(total, share, keys, first, Call(self._threads, poll))
+
+    def _plain_jobs(self, total: int, share: Share, keys: Keys, first: int, call: Call) -> Jobs:
+        row_bytes = sum(column.row_bytes for column in self._strategy.resident)
+        group = max(min(_GROUP_SAMPLES, _GROUP_BYTES // max(row_bytes, 1)) // share.batch_size, 1)
+        for step in range(first, share.steps, group):
+            cuts = [share.before(s) for s in range(step, min(step + group, share.steps) + 1)]
+            ends = share.start + cuts[0], share.start + cuts[-1]
+            located = self._numbering.locate(samples_at(self._strategy, total, keys, *ends))
+            self._require(located, call)
+            for run in map(slice, np.subtract(cuts, cuts[0]), np.subtract(cuts[1:], cuts[0])):
+                yield partial(self._make, Located(*(each[run] for each in located)), {}, keys, call)
+
+    def _rolling_jobs(self, total: int, share: Share, keys: Keys, first: int, call: Call) -> Jobs:
+        strategy, plan = self._strategy, self._strategy.rolling
+        assert plan is not None
+        is_mixed = strategy.order == "blocks"
+        if is_mixed:
+            reads = reads_by_blocks(strategy, plan, keys, share)
+        else:
+            ends = (share.start + share.before(step) for step in (first, share.steps))
+            reads = reads_in_order(strategy, plan, keys, *ends)
+        key = keys.mixing if is_mixed else None
+        buffer = RollingBuffer(plan, reads, key, self._buffer_pool, call)
+        poll: Callable[[int, int], object] | Any = call.poll
+        try:
+            for step in range(0 if is_mixed else first, share.steps):
+                poll(step, share.steps)
+                if step == first:
+                    buffer.start_reading()
+                samples, slots = buffer.draw(share.before(step + 1) - share.before(step))
+                if step < first:
+                    continue
+                located = self._numbering.locate(samples)
+                self._require(located, call)
+                held = {
+                    each.column.key: buffer.held(each.column, located, slots, each.offsets)
+                    for each in self.collators
+                    if each.column in plan.columns
+                }
+                yield partial(self._make, located, held, keys, call)
+        finally:
+            buffer.close()
+
+    def _require(self, located: Located, call: Call) -> None:
+        for collator in self.collators:
+            resident = self._residents.get(collator.column.key)
+            if resident is not None and not resident.is_whole:
+                resident.require(self._numbering.window(located, collator.offsets), call)
+
+    def _make(self, located: Located, rolled: dict[str, Held], keys: Keys, call: Call) -> Batch:
+        crop_key = None if self._strategy.order == "sequential" else keys.crops
+        boxes, batch, targets = Boxes(), {}, []
+        for collator in self.collators:
+            column = collator.column
+            held = rolled.get(column.key)
+            if isinstance(column, AttributeColumn):
+                held = Held(column.store, located.parts[:, None])
+            elif resident := self._residents.get(column.key):
+                held = Held(resident.store, self._numbering.window(located, collator.offsets))
+            arrays, target = collator.start(located, held, crop_key, boxes, call)
+            batch |= arrays
+            targets.append(target)
+        boxes.run(call.threads, call.poll if self._is_remote else None)
+        for collator, target in zip(self.collators, targets, strict=True):
+            collator.finish(batch, target)
+        if self._index_key is not None:
+            batch[self._index_key] = located.samples.copy()
+        return batch

@@ -1,0 +1,147 @@
+"""Where rows wait for their batches: kept whole, or passing through a rolling buffer."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .._native._order import Mixer
+from .collating import Held
+from .columns import Call, Column
+from .memory import Pool
+from .numbering import Integers, Located, intervals_of, ramps
+from .strategy import Rolling
+from .threads import Task
+
+#: Rows are read in pieces of about this size, to bound the memory on their way to their slots.
+_PIECE_BYTES = 32 << 20
+_MOST_PIECE_ROWS = 2**19
+#: A column that is kept is read in blocks of this size, or of one chunk.
+_BLOCK_BYTES = 256 << 10
+
+
+def _piece_rows(column: Column) -> int:
+    rows = min(_PIECE_BYTES // max(column.row_bytes, 1), _MOST_PIECE_ROWS)
+    return max(rows, 4 * int(column.grains.max()), 1)
+
+
+class Resident:
+    """A column with a slot for every row. A block is read when it is first needed."""
+
+    def __init__(self, column: Column) -> None:
+        self._column = column
+        self._edges = column.edges(max(_BLOCK_BYTES // max(column.row_bytes, 1), column.best_rows))
+        self._is_missing = np.ones(len(self._edges) - 1, bool)
+        self.is_whole = False
+        self.store = column.new_store(column.numbering.row_count, Pool())
+        self._locks: dict[int, threading.Lock] = {}  # a forked child may inherit one that is held
+
+    def require(self, rows: Integers, call: Call) -> None:
+        column, edges = self._column, self._edges
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
+            blocks = intervals_of(edges, rows.ravel())
+            blocks = np.unique(blocks[self._is_missing[blocks]])
+            if not len(blocks):
+                return
+            lengths = edges[blocks + 1] - edges[blocks]
+            pieces = (lengths.cumsum() - lengths) // _piece_rows(column)
+            cuts = np.flatnonzero(np.diff(pieces, prepend=-1, append=-1))
+            for run in map(slice, cuts, cuts[1:]):
+                wanted = ramps(lengths[run]) + edges[blocks[run]].repeat(lengths[run])
+                column.load(self.store, wanted, wanted, call)
+                self._is_missing[blocks[run]] = False
+            self.is_whole = not self._is_missing.any()
+
+
+class RollingBuffer:
+    """One pass's buffer. Samples enter a read at a time, and leave a batch at a time.
+
+    A read runs on a thread of its own, and its samples become ready a fixed number of reads later.
+    So timing never bears on the order, and the reading can be left out to skip batches.
+    """
+
+    def __init__(
+        self, plan: Rolling, reads: Iterator[Integers], key: int | None, pool: Pool, call: Call
+    ) -> None:
+        self._plan, self._reads, self._pool, self._call = plan, reads, pool, call
+        self._numbering = plan.columns[0].numbering
+        self._mixer = Mixer(plan.slots, key)
+        self._stores: dict[str, Any] = {}
+        self._under_way: deque[tuple[int, Task | None]] = deque()
+        self._prepare(next(reads, None))
+
+    def start_reading(self) -> None:
+        """Until now, batches were only skipped. Read the rows that are still to come."""
+        plan = self._plan
+        self._stores = {c.key: c.new_store(plan.slots, self._pool) for c in plan.columns}
+        self._load(*self._mixer.held())
+
+    def draw(self, count: int) -> tuple[Integers, Integers]:
+        """The next batch's samples and their slots, which are good until the next call."""
+        mixer = self._mixer
+        while self._next is not None:
+            room = min(mixer.free, self._plan.slots - mixer.waiting)
+            if self._costs[-1] <= room:
+                self._admit(len(self._costs))
+            elif mixer.waiting < count:  # the buffer is too small to wait for a whole read
+                self._admit(int(self._costs.searchsorted(room, "right")))
+            else:
+                break
+        while mixer.ready < count or (self._under_way and self._next is None):
+            self._release()
+        return mixer.draw(count, int(np.ptp(self._plan.reach)) + 1)
+
+    def held(self, column: Column, located: Located, slots: Integers, offsets: Integers) -> Held:
+        if slots.shape[1] > 1 or len(offsets) > 1:
+            first = self._numbering.window(located, self._plan.reach[:1])
+            slots = np.take_along_axis(slots, self._numbering.window(located, offsets) - first, 1)
+        return Held(self._stores[column.key], slots)
+
+    def close(self) -> None:
+        for _, task in self._under_way:
+            if task is not None:
+                task.join()
+
+    def _prepare(self, samples: Integers | None) -> None:
+        """Work out which rows the next read needs. Neighbours share those that they both need."""
+        self._next = None
+        if samples is None:
+            return
+        starts, lasts = self._numbering.window(self._numbering.locate(samples), self._plan.reach).T
+        stops = lasts + 1
+        fresh = stops - starts
+        shares = (starts[:-1] <= starts[1:]) & (starts[1:] < stops[:-1]) & (stops[:-1] <= stops[1:])
+        fresh[1:] = np.where(shares, np.diff(stops), fresh[1:])
+        self._next = samples, starts, stops, fresh
+        self._costs = np.maximum(fresh, 1).cumsum()
+        if not len(samples):
+            self._prepare(next(self._reads, None))
+
+    def _admit(self, count: int) -> None:
+        assert self._next is not None
+        rows, slots = self._mixer.admit(*(each[:count] for each in self._next))
+        self._under_way.append((count, Task(self._load, rows, slots) if self._stores else None))
+        rest = self._next[0][count:]
+        self._prepare(rest if len(rest) else next(self._reads, None))
+        if len(self._under_way) > self._plan.reads:
+            self._release()
+
+    def _release(self) -> None:
+        count, task = self._under_way.popleft()
+        if task is not None:
+            task.wait()
+        self._mixer.release(count)
+
+    def _load(self, rows: Integers, slots: Integers) -> None:
+        order = rows.argsort(kind="stable")
+        rows, slots = rows[order], slots[order]
+        for column in self._plan.columns:
+            step = _piece_rows(column)
+            for start in range(0, len(rows), step):
+                piece = slice(start, start + step)
+                column.load(self._stores[column.key], slots[piece], rows[piece], self._call)

@@ -1,0 +1,132 @@
+"""A *column* is one field through all the parts: how it is stored, and how to read its rows.
+
+Rows are read into a *store*, which has a slot for each. There they have had the field's ``sel``
+applied, and no other step. Where each part is one sample, it counts as a single row.
+"""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._errors import DTypeError
+from .._native._files import virtual_sources
+from .._native._nodes import Node
+from .._types.casting import as_dtype, check_cast, scaled_dtype
+from .field import Field, is_scaled
+from .memory import Pool
+from .numbering import Integers, Numbering, intervals_of, subdivide
+
+#: How many of a virtual dataset's sources are opened to learn how they are stored.
+_SOURCES_ASKED = 4
+
+
+class Call(NamedTuple):
+    """How to run a plan. ``poll`` is called now and then, and stops the plan by raising."""
+
+    threads: int = 0
+    poll: Callable[[int, int], object] | None = None
+
+
+class Unpacked(NamedTuple):
+    """A batch's rows, as an array: sample i has ``array[index[i]]``, up to ``shapes[i]``."""
+
+    array: NDArray[Any]
+    index: Integers
+    shapes: Integers | None = None  # if they are not the column's
+
+
+class Column(ABC):
+    #: Of the rows in a store, and of the batch.
+    dtype: np.dtype[Any]
+    result_dtype: np.dtype[Any]
+    #: The shape of a row in each part, after ``sel``.
+    shapes: Integers
+    #: How many rows of each part are decoded together, or 0 if they need no decoding.
+    grains: Integers
+    #: True if the rows' own lengths, which ``unpack`` gives, replace ``shapes``.
+    is_ragged = False
+
+    def __init__(self, key: str, field: Field, nodes: list[Node], numbering: Numbering) -> None:
+        self.key, self.field, self.nodes, self.numbering = key, field, nodes, numbering
+        self.is_remote = any(node.is_remote for node in nodes)
+        self.scratch = Pool()
+
+    def where(self, part: int = 0) -> str:
+        return f"{self.nodes[part].where}: field {self.key!r}"
+
+    @property
+    def row_bytes(self) -> int:
+        """In a store."""
+        return math.prod(self.shapes.max(0).tolist()) * self.dtype.itemsize
+
+    @property
+    def best_rows(self) -> int:
+        """How many rows to read at a time, where whole chunks are not enough to avoid waste."""
+        return 1
+
+    def edges(self, rows: int) -> Integers:
+        """Where runs of whole chunks start, and the end. A run has up to ``rows``, or one chunk."""
+        grains = np.maximum(self.grains, 1)
+        return subdivide(self.numbering.row_starts, grains * np.maximum(rows // grains, 1))
+
+    def decoded_rows(self, starts: Integers, stops: Integers) -> NDArray[Any]:
+        """How many rows are decoded to read each of these runs, none of which leaves its part."""
+        row_starts = self.numbering.row_starts
+        parts = intervals_of(row_starts, starts)
+        grains, origins = np.maximum(self.grains[parts], 1), row_starts[parts]
+        ends = np.minimum(stops + (origins - stops) % grains, row_starts[parts + 1])
+        return ends - starts + (starts - origins) % grains
+
+    def new_store(self, slots: int, pool: Pool, parts: Integers | slice = slice(None)) -> Any:
+        """With room for a row of any of these parts in each slot."""
+        return pool.take((slots, *self.shapes[parts].max(0, initial=0).tolist()), self.dtype)
+
+    @abstractmethod
+    def load(self, store: Any, slots: Integers, rows: Integers, call: Call) -> None:
+        """Read rows, which do not fall, into their slots."""
+
+    def unpack(self, store: Any, index: Integers) -> Unpacked:
+        return Unpacked(store, index)
+
+    def _settle_types(self, dtypes: Sequence[np.dtype[Any]]) -> None:
+        """Check each part's type against the field's, and choose those of the store and batch."""
+        field, first = self.field, dtypes[0]
+        parts = {dtype: part for part, dtype in reversed(list(enumerate(dtypes)))}
+        self.result_dtype = scaled_dtype(first, is_scaled(field))
+        if field.dtype is not None:
+            self.result_dtype = as_dtype(field.dtype)
+        for dtype, part in parts.items():
+            if field.dtype is None and dtype != first:
+                raise DTypeError(
+                    f"{self.where(part)} is {dtype}, but {first} in {self.nodes[0].where}; give "
+                    "the Field a dtype to convert both to"
+                )
+            check_cast(self.where(part), dtype, self.result_dtype, field.casting, is_scaled(field))
+        self.dtype = first if len(parts) == 1 else self.result_dtype
+        if len(parts) > 1 and is_scaled(field):  # which must not round before it is scaled
+            self.dtype = np.dtype("float64" if self.dtype.itemsize > 4 else "float32")
+
+
+def grain_of(node: Node) -> int:
+    """How many of a dataset's rows are decoded together, or 0 if none is decoded."""
+    if node.storage == "virtual":
+        sources = islice(virtual_sources(node), _SOURCES_ASKED)
+        return max((grain_of(each) for each in sources if each is not None), default=0)
+    return node.chunks[0] if node.chunks and node.filters else 0
+
+
+def grains_of(nodes: list[Node], numbering: Numbering) -> Integers:
+    return np.minimum([grain_of(node) for node in nodes], numbering.lengths)
+
+
+def runs_of(*sequences: Integers, step: int = 1) -> Integers:
+    """The edges of the stretches in which all the sequences rise by ``step``."""
+    breaks = np.logical_or.reduce([np.diff(each) != step for each in sequences])
+    return np.concatenate([[0], np.flatnonzero(breaks) + 1, [len(sequences[0])]])

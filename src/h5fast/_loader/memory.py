@@ -1,0 +1,60 @@
+"""Memory that is used again once nothing refers to it. Fresh pages cost more than reading does."""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections import defaultdict, deque
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._native._arrays import allocate
+
+_BYTE = np.dtype(np.uint8)
+#: malloc reuses anything smaller by itself.
+_SMALLEST_POOLED_BYTES = 64 << 10
+_MOST_SPARE_BLOCKS = 6
+
+#: Gives a block of so many bytes.
+NewBlock = Callable[[int], NDArray[np.uint8]]
+
+
+def plain_block(size: int) -> NDArray[np.uint8]:
+    return allocate((size,), _BYTE)
+
+
+class Pool:
+    """It takes no lock, since a block may come back during any collection of garbage."""
+
+    def __init__(self, new_block: NewBlock = plain_block) -> None:
+        self._new_block = new_block
+        self._spare: dict[int, deque[Any]] = defaultdict(partial(deque, maxlen=_MOST_SPARE_BLOCKS))
+
+    def take(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+        nbytes = math.prod(shape) * dtype.itemsize
+        if dtype.hasobject or not nbytes:
+            return np.empty(shape, dtype)
+        if nbytes < _SMALLEST_POOLED_BYTES:
+            return allocate(shape, dtype)
+        size = 1 << (nbytes - 1).bit_length()  # pages that are never touched cost nothing
+        spare = self._spare[size]
+        try:
+            block = spare.pop()
+        except IndexError:
+            block = self._new_block(size)
+        # The memoryview keeps NumPy from skipping the lease, so every view and tensor holds that.
+        lease = np.frombuffer(block.data, _BYTE)
+        weakref.finalize(lease, _give_back, weakref.ref(spare), block).atexit = False
+        return np.ndarray(shape, dtype, lease)
+
+    def clear(self) -> None:
+        self._spare.clear()
+
+
+def _give_back(spare: Callable[[], deque[Any] | None], block: NDArray[np.uint8]) -> None:
+    if (blocks := spare()) is not None:
+        blocks.append(block)

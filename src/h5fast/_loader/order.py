@@ -1,0 +1,107 @@
+"""One rank's share of an epoch: which samples come when. It is arithmetic, with no reading."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .._native._order import even_permutation, key_of, permuted, random_below
+from .numbering import Integers, ramps
+from .strategy import Rolling, Strategy
+
+
+class Share(NamedTuple):
+    """A run of the epoch's positions, and its division into batches."""
+
+    start: int
+    count: int
+    batch_size: int
+    steps: int
+
+    @classmethod
+    def of(cls, total: int, batch_size: int, drop_last: bool, rank: int, world_size: int) -> Share:
+        least, extra = divmod(total, world_size)
+        steps = least // batch_size if drop_last else -(-(least + (extra > 0)) // batch_size)
+        return cls(rank * least + min(rank, extra), least + (rank < extra), batch_size, steps)
+
+    def before(self, step: int) -> int:
+        """How many samples the batches before this one have."""
+        # A rank that is a sample short holds one back for the last step, if it can spare one.
+        if step == self.steps - 1 and self.batch_size > 1:
+            return min(step * self.batch_size, max(self.count - 1, 0))
+        return min(step * self.batch_size, self.count)
+
+
+class Keys(NamedTuple):
+    """An epoch's seeds, one for each use."""
+
+    order: int
+    shares: int
+    mixing: int
+    crops: int
+
+    @classmethod
+    def of(cls, seed: int, epoch: int, rank: int) -> Keys:
+        order, shares, mixing, crops = (key_of(seed, epoch, use) for use in range(4))
+        return cls(order, shares, key_of(mixing, rank), crops)
+
+
+def samples_at(strategy: Strategy, total: int, keys: Keys, start: int, stop: int) -> Integers:
+    """Those at these positions of a sequential or a uniform epoch."""
+    samples = np.arange(start, stop)
+    if strategy.order == "uniform":
+        samples = permuted(samples, np.full_like(samples, total), samples * 0, keys.order)
+    return samples if strategy.chosen is None else strategy.chosen[samples]
+
+
+def reads_in_order(
+    strategy: Strategy, rolling: Rolling, keys: Keys, start: int, stop: int
+) -> Iterator[Integers]:
+    """The samples to read together, for a buffer that they leave as they came."""
+    edges = rolling.edges
+    while start < stop:
+        end = min(start + rolling.read_samples, stop)
+        if strategy.order == "sequential":
+            end = min(int(edges[edges.searchsorted(end)]), stop)
+        yield samples_at(strategy, int(edges[-1]), keys, start, end)
+        start = end
+
+
+def reads_by_blocks(
+    strategy: Strategy, rolling: Rolling, keys: Keys, share: Share
+) -> Iterator[Integers]:
+    """The samples to read together, for a buffer that mixes them.
+
+    The rank goes round its blocks in turns. A block gives a random share of its samples in each
+    turn, or in as many of the turns as its length calls for.
+    """
+    starts, lengths = _own_blocks(rolling.edges, keys, share)
+    shares = -(-lengths // rolling.share)
+    turns = int(shares.max(initial=0))
+    phases = random_below(np.broadcast_to(turns, starts.shape), starts, keys.shares)
+    for turn in range(turns):
+        given, due = ((shares * t + phases) // turns for t in (turn, turn + 1))
+        firsts = lengths * given // shares
+        counts = lengths * due // shares - firsts
+        reads = (counts.cumsum() - counts) // rolling.read_samples
+        cuts = np.flatnonzero(np.diff(reads, prepend=-1, append=-1))
+        for run in map(slice, cuts, cuts[1:]):
+            places = ramps(counts[run]) + firsts[run].repeat(counts[run])
+            origins = starts[run].repeat(counts[run])
+            if turns > 1:
+                places = permuted(places, lengths[run].repeat(counts[run]), origins, keys.shares)
+            samples = origins + places
+            yield samples if strategy.chosen is None else strategy.chosen[samples]
+
+
+def _own_blocks(edges: Integers, keys: Keys, share: Share) -> tuple[Integers, Integers]:
+    """The starts and lengths of a rank's blocks. The first and last may be parts of blocks."""
+    order = even_permutation(len(edges) - 1, keys.order)
+    lengths = np.diff(edges)[order]
+    before = lengths.cumsum() - lengths
+    low = np.clip(share.start - before, 0, lengths)
+    high = np.clip(share.start + share.count - before, 0, lengths)
+    is_own = high > low
+    return (edges[order] + low)[is_own], (high - low)[is_own]

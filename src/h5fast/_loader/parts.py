@@ -1,0 +1,182 @@
+"""Opening the files, and finding each field in each of their parts."""
+
+from __future__ import annotations
+
+import fnmatch
+import re
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._errors import DTypeError, NotFoundError, ShapeError, printable, some
+from .._native._files import FileHandle
+from .._native._handles import Handle, wrap
+from .._native._nodes import Node
+from .._open.opening import opened
+from .._open.transport import CONCURRENCY
+from .._open.url_text import is_url
+from .._open.urls import at_one_commit
+from .._sparse.stored import StoredMatrix, is_sparse
+from .._types.dtypes import Empty
+from .field import Field
+from .files import list_sources
+
+
+class Attribute(NamedTuple):
+    owner: Node
+    value: NDArray[Any]
+
+
+#: What a field names in one part.
+Found = Node | StoredMatrix | Attribute
+
+
+class Part(NamedTuple):
+    file: FileHandle
+    node: Node
+
+
+class Survey:
+    """The parts that are not empty. Closing ``stack`` closes the files that this opened."""
+
+    def __init__(
+        self,
+        source: Any,
+        parts: str | Sequence[str],
+        fields: dict[str, Field],
+        by_rows: bool,
+        options: dict[str, Any],
+        stack: ExitStack,
+    ) -> None:
+        self.parts: list[Part] = []
+        #: The rows of each part. A part that is one sample counts as one row.
+        self.lengths: list[int] = []
+        self.found: dict[str, list[Any]] = {key: [] for key in fields}
+        self.threads = 0
+        self._options, self._stack = options, stack
+        sources = at_one_commit(list_sources(source), options)
+        patterns = [parts] if isinstance(parts, str) else list(parts)
+        with ExitStack() as cleanup:
+            each: Callable[..., Iterator[Any]] = map
+            if any(map(is_url, sources)):  # so that the round trips overlap
+                pool = ThreadPoolExecutor(CONCURRENCY, "h5fast-loader")
+                cleanup.callback(pool.shutdown, cancel_futures=True)
+                each = pool.map
+            matched = [*chain.from_iterable(each(partial(self._open, patterns), sources))]
+            for part, found in zip(matched, each(partial(_find_all, fields), matched), strict=True):
+                if found and (length := _length_of(found, by_rows)):
+                    self.parts.append(part)
+                    self.lengths.append(length)
+                    for key, value in found.items():
+                        self.found[key].append(value)
+        if not self.parts:
+            where = matched[0].node.where if matched else f"parts={parts!r}"
+            raise ShapeError(f"{where}: every part is empty, so there is nothing to load")
+
+    def _open(self, patterns: list[str], source: Any) -> list[Part]:
+        # The loader's buffer replaces the cache of chunks, which would only add to its memory.
+        is_open = isinstance(source, Handle)
+        options = self._options if is_open else {"rdcc_nbytes": 0} | self._options
+        entered = self._stack.enter_context(opened(source, options, is_one_of_many=True))
+        file, root, self.threads = entered
+        return [part for pattern in patterns for part in _match(Part(file, root), pattern)]
+
+
+def _is_pattern(text: str) -> bool:
+    return re.search(r"[*?[]", text) is not None
+
+
+def _match(root: Part, pattern: str) -> list[Part]:
+    """In the order of their names. ``**`` stands for any number of groups."""
+    if not isinstance(pattern, str):
+        raise TypeError(f"parts must be a pattern or a list of them, not {pattern!r}")
+    steps = pattern.split("/")
+    literal = next((i for i, step in enumerate(steps) if _is_pattern(step)), len(steps))
+    top = Part(*root.file.find(root.node, "/".join(steps[:literal]) or "/"[: literal > 0] or "."))
+    parts = list(_descend(top, [step for step in steps[literal:] if step], ()))
+    if not parts and not _is_empty_group(top):
+        raise NotFoundError(
+            f"{root.node.where}: nothing matches parts={pattern!r}; "
+            f"{printable(top.node.name)} holds {some(_names_in(top))}"
+        )
+    return parts
+
+
+def _descend(top: Part, steps: list[str], above: tuple[Any, ...]) -> Iterator[Part]:
+    if not steps:
+        yield top
+        return
+    step, rest, identity = steps[0], steps[1:], (top.file.identity, top.node.address)
+    if step == "**":
+        if identity in above:  # a link back up
+            return
+        yield from _descend(top, rest or ["*"], ())
+        rest, above = steps, (*above, identity)
+    for name in _names_in(top):
+        if name == step or fnmatch.fnmatchcase(name, step):
+            yield from _descend(Part(*top.file.find(top.node, name)), rest, above)
+
+
+def _names_in(part: Part) -> list[str]:
+    is_group = part.node.kind == "group"
+    return sorted(link.name for link in part.file.links(part.node)) if is_group else []
+
+
+def _is_empty_group(part: Part) -> bool:
+    return part.node.kind == "group" and not _names_in(part)
+
+
+def _find_all(fields: dict[str, Field], part: Part) -> dict[str, Found] | None:
+    try:
+        return {key: _find(part, field) for key, field in fields.items()}
+    except NotFoundError:
+        if _is_empty_group(part):
+            return None
+        raise
+
+
+def _find(part: Part, field: Field) -> Found:
+    file, node = part if field.name == "." else part.file.find(part.node, field.name)
+    if field.attribute is not None:
+        value = wrap(file, node).attrs[field.attribute]
+        if isinstance(value, Empty):
+            raise ShapeError(f"{node.where}: its attribute {field.attribute!r} has no value")
+        return Attribute(node, np.asarray(value, object if type(value) is str else None))
+    if node.kind == "dataset":
+        return node
+    if is_sparse(group := wrap(file, node)):
+        return StoredMatrix(group)
+    raise DTypeError(
+        f"{node.where}: this is a {node.kind}, not a dataset or a sparse matrix; name one of its "
+        f"members: {some(_names_in(Part(file, node)))}"
+    )
+
+
+def _length_of(found: dict[str, Found], by_rows: bool) -> int:
+    datasets = {key: each for key, each in found.items() if not isinstance(each, Attribute)}
+    lengths = {
+        key: (0,) if each.shape is None else each.shape[:1] for key, each in datasets.items()
+    }
+    if not by_rows:
+        return int(set(lengths.values()) != {(0,)})
+    if not datasets:
+        raise ValueError('attributes have no rows; add a dataset, or pass samples="parts"')
+    first = next(iter(datasets))
+    for key, each in datasets.items():
+        if not lengths[key]:
+            raise ShapeError(
+                f'{each.where}: field {key!r} is a scalar, with no rows; pass samples="parts" to '
+                "make each part one sample"
+            )
+        if lengths[key] != lengths[first]:
+            raise ShapeError(
+                f"{each.where}: field {key!r} has {lengths[key][0]} rows, but field {first!r} has "
+                f"{lengths[first][0]}; all of a part's fields must have the same length"
+            )
+    return lengths[first][0]

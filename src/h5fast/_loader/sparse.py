@@ -1,0 +1,90 @@
+"""A column of sparse rows, which stay sparse until they are written to a batch."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._errors import ShapeError
+from .._native._gather import SparseSlots
+from .._native._selection import Selection
+from .._sparse.rows import SparseRows, column_dtype
+from .._sparse.stored import StoredMatrix, read_rows
+from .columns import Call, Column, Unpacked, grain_of, runs_of
+from .field import Field
+from .items import select
+from .memory import Pool
+from .numbering import Integers, Numbering, intervals_of
+
+#: A slot's own bytes, and malloc's for its row.
+_SLOT_OVERHEAD_BYTES = 32
+#: Rows do not end where chunks do, so a run of this many chunks decodes one more.
+_BEST_CHUNKS = 8
+
+
+class SparseColumn(Column):
+    def __init__(
+        self, key: str, field: Field, matrices: list[StoredMatrix], numbering: Numbering
+    ) -> None:
+        super().__init__(key, field, [each.data._node for each in matrices], numbering)
+        self._matrices, self._width = matrices, matrices[0].shape[1]
+        for part, matrix in enumerate(matrices):
+            if matrix.shape[1] != self._width:
+                raise ShapeError(
+                    f"{self.where(part)} has {matrix.shape[1]} columns, but {self._width} in "
+                    f"{matrices[0].where}; all parts must have the same"
+                )
+        self._settle_types([each.dtype for each in matrices])
+        self._selection = Selection((self._width,), field.sel, self.where())
+        self.shapes = np.tile(np.array(self._selection.shape, np.int64), (len(matrices), 1))
+        # Each matrix's entries in a chunk, or 0 if they need no decoding.
+        self._chunks = [max(grain_of(m.data._node), grain_of(m.indices._node)) for m in matrices]
+        grains = [
+            # Any column of a matrix that is stored by columns may have an entry in any row.
+            each.shape[0] if each.by_columns else -(-chunk * each.shape[0] // max(each.nnz, 1))
+            for each, chunk in zip(matrices, self._chunks, strict=True)
+        ]
+        self.grains = np.minimum(grains, numbering.lengths)
+
+    def where(self, part: int = 0) -> str:
+        return f"{self._matrices[part].where}: field {self.key!r}"
+
+    @property
+    def row_bytes(self) -> int:
+        """On average."""
+        entry_bytes = column_dtype(self._width).itemsize + self.dtype.itemsize
+        nbytes = entry_bytes * sum(int(each.nnz) for each in self._matrices)
+        return nbytes // self.numbering.row_count + _SLOT_OVERHEAD_BYTES
+
+    @property
+    def best_rows(self) -> int:
+        return _BEST_CHUNKS * int(self.grains.max())
+
+    def decoded_rows(self, starts: Integers, stops: Integers) -> NDArray[Any]:
+        parts = intervals_of(self.numbering.row_starts, starts)
+        return np.minimum(stops - starts + self.grains[parts], self.numbering.lengths[parts])
+
+    def new_store(self, slots: int, pool: Pool, parts: Any = None) -> SparseSlots:
+        return SparseSlots(slots, column_dtype(self._width), self.dtype)
+
+    def load(self, store: SparseSlots, slots: Integers, rows: Integers, call: Call) -> None:
+        parts = intervals_of(self.numbering.row_starts, rows)
+        rows = rows - self.numbering.row_starts[parts]
+        runs = [slice(*run) for run in pairwise(runs_of(parts, step=0).tolist())]
+        requests = [(self._matrices[parts[run.start]], rows[run]) for run in runs]
+        blocks = read_rows(requests, call.threads)
+        for run, (matrix, _), block in zip(runs, requests, blocks, strict=True):
+            store.put(slots[run], *matrix.convert(block, self.dtype, self.field.casting)[:3])
+
+    def scatter(self, store: SparseSlots, index: Integers, out: NDArray[Any]) -> None:
+        """Write whole rows, in the type of ``out``."""
+        rows = SparseRows(*store.take(index.ravel()), self._width)
+        self._matrices[0].convert(rows, out.dtype, self.field.casting).scatter(out)
+
+    def unpack(self, store: SparseSlots, index: Integers) -> Unpacked:
+        dense = self.scratch.take((index.size, self._width), self.dtype)
+        self.scatter(store, index, dense)
+        return Unpacked(select(dense, self._selection), np.arange(index.size).reshape(index.shape))

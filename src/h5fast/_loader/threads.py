@@ -1,0 +1,145 @@
+"""Working ahead of the consumer, on threads that end as soon as they are not wanted."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Generator
+from typing import Any
+
+_NAME = "h5fast-loader"
+
+
+class _StoppedError(Exception):
+    pass
+
+
+class Task:
+    """A call on a thread of its own."""
+
+    def __init__(self, function: Callable[..., object], *arguments: Any) -> None:
+        self._error: BaseException | None = None
+        self._thread = threading.Thread(
+            target=self._run, args=(function, *arguments), name=_NAME, daemon=True
+        )
+        self._thread.start()
+        self.join = self._thread.join
+
+    def _run(self, function: Callable[..., object], *arguments: Any) -> None:
+        try:
+            function(*arguments)
+        except BaseException as error:
+            self._error = error
+
+    def wait(self) -> None:
+        """Raise what the call raised."""
+        self.join()
+        if self._error is not None:
+            raise self._error
+
+
+#: Calls that each make one result. The source is given a poll, which raises once it should stop.
+Jobs = Generator[Callable[[], Any], None, None]
+
+
+class Ahead:
+    """Runs jobs side by side, then ``finish`` on each result, one at a time and in order.
+
+    A thread calls ``prepare`` before each job.
+    """
+
+    def __init__(
+        self,
+        make_jobs: Callable[[Callable[..., None]], Jobs],
+        prepare: Callable[[], None],
+        finish: Callable[[Any], Any],
+        workers: int,
+    ) -> None:
+        self._stopped = stopped = threading.Event()
+
+        def poll(*_: object) -> None:
+            if stopped.is_set():
+                raise _StoppedError
+
+        self.pid = os.getpid()
+        self._jobs, self._prepare, self._finish = make_jobs(poll), prepare, finish
+        self._most_ahead = workers + 1
+        self._taking = threading.Lock()  # guards the jobs
+        self._changed = threading.Condition()  # guards the rest
+        self._taken = self._finished = self._given = 0
+        self._results: dict[int, tuple[Any, BaseException | None]] = {}
+        self._workers = workers
+        self._tasks: list[Task] = []
+
+    def start(self) -> None:
+        self._tasks.extend(Task(self._work) for _ in range(self._workers))
+
+    def next(self) -> Any:
+        """The next result. An exception is raised here when its job's turn comes."""
+        with self._changed:
+            if not self._wait_for(lambda: self._given in self._results):
+                raise ValueError("the Loader was closed")
+            result, error = self._results.pop(self._given)
+            self._given += 1
+            self._changed.notify_all()
+        if error is None:
+            return result
+        try:
+            raise error
+        finally:
+            del error  # or its traceback would hold the pass in a cycle
+
+    def stop(self) -> None:
+        if self.pid != os.getpid():  # a forked child has none of the threads, and no usable lock
+            return
+        self._stopped.set()
+        with self._changed:
+            self._changed.notify_all()
+        # The collector may call this from one of the threads that it would wait for.
+        if threading.current_thread().name != _NAME:
+            for task in self._tasks:
+                task.join()
+            self._results.clear()
+
+    def _wait_for(self, condition: Callable[[], bool]) -> bool:
+        self._changed.wait_for(lambda: self._stopped.is_set() or condition())
+        return not self._stopped.is_set()
+
+    def _work(self) -> None:
+        try:
+            while self._do_one():
+                pass
+        finally:
+            with self._taking:
+                self._jobs.close()
+
+    def _do_one(self) -> bool:
+        result = error = None
+        try:
+            with self._taking:
+                with self._changed:
+                    if not self._wait_for(lambda: self._taken - self._given < self._most_ahead):
+                        return False
+                    number = self._taken
+                    self._taken += 1
+                self._prepare()
+                if (job := next(self._jobs, None)) is None:
+                    return False
+            result = job()
+        except BaseException as caught:
+            error = caught
+        with self._changed:
+            if not self._wait_for(lambda: self._finished == number):
+                return False
+        try:
+            result = None if error else self._finish(result)
+        except StopIteration as caught:  # which would end the consumer's loop in silence
+            error = RuntimeError("the transform raised StopIteration")
+            error.__cause__ = caught
+        except BaseException as caught:
+            error = caught
+        with self._changed:
+            self._results[number] = result, error
+            self._finished += 1
+            self._changed.notify_all()
+        return True
