@@ -7,6 +7,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike, NDArray
 
+from .._boxes import cut, slices
 from .._errors import DTypeError, some
 from .._native._nodes import Node
 from .._native._selection import Selection
@@ -16,6 +17,9 @@ from .._types.items import elements_of
 from .items import read_values, selected_dtype
 from .shapes import shape_of
 from .transfer import Transfer
+
+#: Records are parted in blocks that stay in the cache while each field is taken.
+_BLOCK_BYTES = 512 << 10
 
 
 def read_columns(
@@ -30,7 +34,7 @@ def read_columns(
         raise DTypeError(f"{node.where}: it is not a dataset of records; use read()")
     if names is not None:
         fields = tuple(dict.fromkeys([names] if isinstance(names, str) else names))
-    dtypes: Mapping[str, Any]
+    dtypes: Any
     dtypes = dtype if isinstance(dtype, Mapping) else dict.fromkeys(fields, dtype)
     if unused := [name for name in dtypes if name not in fields]:
         raise ValueError(f"{node.where}: dtype names {some(unused)}, which is not being read")
@@ -58,6 +62,9 @@ def read_columns(
         return columns
     selection.fields = list(columns)
     records = read_values(node, selection, transfer.allocated)
-    for name, column in columns.items():
-        convert_checked(node.where, column, records[name], casting == "unsafe")
+    whole = tuple(map(range, records.shape))
+    for box in cut(whole, whole, None, _BLOCK_BYTES // records.itemsize + 1):
+        block = slices(box)
+        for name, column in columns.items():
+            convert_checked(node.where, column[block], records[name][block], casting == "unsafe")
     return columns
