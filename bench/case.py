@@ -19,12 +19,17 @@ from .data import Data
 H5FAST = "h5fast"
 H5PY = "h5py"
 BY_HAND = "h5py by hand"
+NO_WORKERS = "h5py with no workers"
+IN_BLOCKS = "h5py in blocks"
+NPY = "a .npy copy"
+SCDATASET = "scDataset"
 HIDEFIX = "hidefix"
 PYFIVE = "pyfive"
 PYTABLES = "PyTables"
 SAFETENSORS = "safetensors"
 H5LT = "H5LT"
 ONE_THREAD = "one thread"
+IN_TURN = "in turn"
 PLAIN_READ = "plain read"
 REFERENCE = "reference loop"
 
@@ -35,6 +40,7 @@ OPTIONAL = {
     PYFIVE: "pyfive",
     PYTABLES: "tables",
     SAFETENSORS: "safetensors",
+    SCDATASET: "scdataset",
 }
 
 Array = NDArray[Any]
@@ -52,7 +58,7 @@ class Unavailable(Exception):
 
 
 class SelfTimed(NamedTuple):
-    """What a read returns when it ran in another process, which held the clock."""
+    """What a read returns when it held the clock itself, as in another process."""
 
     seconds: float
     result: Any

@@ -22,6 +22,7 @@ COLUMNS = (
 )
 #: The rows that the README quotes, in its words.
 HEADLINES = {
+    "epoch-images": "A shuffled epoch of gzip images, against two DataLoader workers",
     "gzip": "Read gzip audio as scaled float32",
     "f16-f32": "Read float16 as float32",
     "f32": "Read float32 as stored",

@@ -5,6 +5,7 @@ from . import (
     c_api,
     corpus,
     crops,
+    epochs,
     items,
     layouts,
     models,
@@ -21,6 +22,7 @@ from . import (
 )
 
 _MODULES = {
+    "Shuffled epochs, against two workers": (epochs,),
     "Large arrays and audio": (arrays, crops, transposes, python_threads),
     "Models": (models, serving),
     "Random rows": (small_rows, rereading),
