@@ -13,6 +13,7 @@ from h5fast._cli import bench, main
 @pytest.fixture(autouse=True)
 def _one_round(monkeypatch):
     monkeypatch.setattr(bench, "_MOST_ROUNDS", 1)
+    monkeypatch.setattr(bench.bench_epoch, "_SECONDS", -1)
 
 
 @pytest.fixture
@@ -47,6 +48,33 @@ def test_times_rows_conversion_and_the_walk(path, capsys):
         "the shapes and attributes of 7 objects",
     ):
         assert re.search(rf" ms +[\d.]+ ms +[\d.]+x  {job}\n", out)
+
+
+def test_times_an_epoch_over_episodes_and_names_better_chunks(tmp_path, capsys):
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        file["table"] = np.zeros((70, 128, 128), "u1")
+        for number in range(2):
+            frames = np.zeros((50, 128, 128), "u1")
+            file.create_dataset(f"[demo]{number}/x", data=frames, chunks=(50, 8, 8), shuffle=True)
+    _, out = run(tmp_path / "x.h5", capsys)
+    assert "A shuffled epoch of /[demo]0/x and 1 like it" in out
+    assert "100 samples in 2 parts" in out
+    assert "Chunks of (4, 128, 128) would help" in out
+
+
+@pytest.mark.parametrize(("chunks", "advice"), [((1, 64), False), ((64, 1), True), (None, False)])
+def test_good_chunks_get_no_advice(tmp_path, capsys, chunks, advice):
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        file.create_dataset("x", data=np.zeros((64, 64)), chunks=chunks)
+    assert ("would help" in run(tmp_path / "x.h5", capsys)[1]) == advice
+
+
+def test_reckons_a_long_epoch_of_sparse_rows(tmp_path, capsys):
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        file["X/data"], file["X/indices"], file["X/indptr"] = [1.0, 2.0], [5, 999], [0, 2]
+        file["X"].attrs.update({"encoding-type": "csc_matrix", "shape": (1000, 1)})
+    _, out = run(tmp_path / "x.h5", capsys)
+    assert re.search(r"epoch of /X would take about .*\n  1,000 samples(?s:.*)CSR would help", out)
 
 
 def test_a_job_whose_result_differs_fails(path, capsys, monkeypatch):

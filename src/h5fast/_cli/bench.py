@@ -24,7 +24,7 @@ from .._native._nodes import Node
 from .._open.options import label_of
 from .._open.url_text import is_url
 from .._types.names import encode_name
-from . import bench_jobs
+from . import bench_epoch, bench_jobs
 from .bench_jobs import Job
 
 _MOST_BYTES = 1 << 30  # read no more than this of a large file
@@ -59,7 +59,7 @@ def run(path: str, **options: Any) -> int:
     open_ours: _Open = partial(File, **options)
     findings = _Findings()
     with open_ours(path, rdcc_nbytes=0) as file:
-        parts, total_bytes = _survey(file, findings)
+        parts, names, total_bytes = _survey(file, findings)
         readable, agreed = _check(file, path, parts, h5py, findings)
         jobs = _other_jobs(file, agreed or readable)
     jobs = [
@@ -74,6 +74,7 @@ def run(path: str, **options: Any) -> int:
         _print_times(open_ours, path, timed, jobs, h5py if agreed else None)
         if sum(part.nbytes for part in timed) < total_bytes:
             print("This is only a part of the file.")
+        _print_epoch(open_ours, path, names, findings)
     else:
         print(f"There is nothing to time: {_why_nothing(findings)}.")
 
@@ -112,9 +113,9 @@ def _import_h5py() -> Any:
     return h5py
 
 
-def _survey(file: File, findings: _Findings) -> tuple[list[_Part], int]:
-    """The parts to read, and the size of all the numeric datasets."""
-    parts, total_bytes = [], 0
+def _survey(file: File, findings: _Findings) -> tuple[list[_Part], list[str], int]:
+    """The parts to read, and the names and the size of all the numeric datasets."""
+    parts, names, total_bytes = [], [], 0
     bytes_left = min(_MOST_BYTES, configuration()["max_bytes"] // 4)
     for node in tree(file):
         if error_text := node._facts.get("error"):
@@ -135,11 +136,12 @@ def _survey(file: File, findings: _Findings) -> tuple[list[_Part], int]:
         if dtype is None or dtype.type is np.void or node.shape is None:
             findings.not_timed[_why_not_timed(dataset._node)].append(node.path)
             continue
+        names.append(node.path)
         total_bytes += math.prod(node.shape) * dtype.itemsize
         if part := _leading_part(node.path, node.shape, dtype.itemsize, bytes_left):
             parts.append(part)
             bytes_left = 0 if part.selection else bytes_left - part.nbytes
-    return parts, total_bytes
+    return parts, names, total_bytes
 
 
 def _why_not_timed(node: Node) -> str:
@@ -293,6 +295,15 @@ def _print_times(
         readers = [partial(_on_file, open_ours, path, job.ours)]
         readers += [partial(_on_file, h5py.File, path, read) for read in job.theirs if h5py]
         _print_row(job.label, job.nbytes, readers)
+
+
+def _print_epoch(open_ours: _Open, path: str, names: list[str], findings: _Findings) -> None:
+    try:
+        with open_ours(path) as file:
+            if family := bench_epoch.largest_family(file, names):
+                print("", *bench_epoch.describe(file, family), sep="\n")
+    except (Error, ValueError) as error:  # such as a row that is larger than the buffer
+        findings.not_timed[describe_error(error)].append("a shuffled epoch")
 
 
 def _print_row(label: str, nbytes: int | None, readers: Sequence[Callable[[], object]]) -> None:
