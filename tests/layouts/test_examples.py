@@ -1,15 +1,20 @@
 """The examples, run as their docstrings say."""
 
+import contextlib
 import os
 import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
 import h5py
 import pytest
+
+from support.isolation import PATIENCE, child_environment
+from support.servers import wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -45,17 +50,44 @@ def test_cosmoflow_counts_every_particle_once(tmp_path, partitions, depth):
     assert f"9 universes hold {particles} particles" in output
 
 
-@pytest.mark.parametrize("start_method", ["fork", "spawn"])
-def test_audio_crops_are_padded_and_scaled(tmp_path, start_method):
-    pytest.importorskip("torch")
-    path = tmp_path / "clips.h5"
-    output = run("audio_crops.py", path, "--generate", "40", "--start-method", start_method)
-    with h5py.File(path) as file:
-        lengths = [min(len(clip), 16_000) for clip in file.values()]
-    padded = sum(length < 16_000 for length in lengths)
-    assert 0 < padded < 40
-    # Each clip is a sine wave at half of full scale.
-    assert f"40 crops, {padded} padded, {sum(lengths)} samples, RMS {0.5 / 2**0.5:.3f}" in output
+@contextlib.contextmanager
+def training(folder, epochs):
+    """Two ranks under torchrun. They meet in files: torch's TCP store listens everywhere."""
+    meeting = Path(tempfile.mkdtemp(dir=folder.parent))
+    command = [
+        *(sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"),
+        *("--rdzv-backend=c10d", "--rdzv-conf=store_type=file", f"--rdzv-endpoint={meeting}/agent"),
+        *("--local-addr=127.0.0.1", EXAMPLES / "train.py", folder, f"--epochs={epochs}"),
+        f"--init-method=file://{meeting}/ranks",
+    ]
+    environment = child_environment(GLOO_SOCKET_IFNAME="lo", TORCH_DISABLE_SHARE_RDZV_TCP_STORE="1")
+    with open(folder.with_suffix(".log"), "w") as log:
+        process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+        try:
+            yield process
+        finally:
+            process.terminate()  # torchrun passes it on, and the ranks die where they are
+            process.wait(PATIENCE)
+
+
+def test_training_that_was_killed_ends_as_unbroken_training_does(tmp_path):
+    torch = pytest.importorskip("torch")
+    if not find_spec("sklearn"):
+        pytest.skip("needs scikit-learn installed")
+    broken, unbroken = tmp_path / "broken", tmp_path / "unbroken"
+    with training(broken, 10**6) as process:
+        wait_until(lambda: (broken / "checkpoint.pt").exists() or process.poll() is not None)
+        assert process.poll() is None, broken.with_suffix(".log").read_text()
+    stopped = torch.load(broken / "checkpoint.pt")
+    epochs = stopped["loader"]["epoch"] + 4
+    with training(broken, epochs) as first, training(unbroken, epochs) as second:
+        statuses = first.wait(PATIENCE), second.wait(PATIENCE)
+    log = broken.with_suffix(".log").read_text()
+    assert statuses == (0, 0), log
+    assert f"resuming at step {stopped['step']} of" in log
+    assert int(re.search(r"(\d+) of 360 held-out digits", log)[1]) > 300
+    ends = [torch.load(folder / "checkpoint.pt")["model"] for folder in (broken, unbroken)]
+    torch.testing.assert_close(*ends, rtol=0, atol=0)
 
 
 def test_distilgpt2_in_shards_gives_the_same_logits(tmp_path):
