@@ -32,6 +32,7 @@ h5fast_status h5fast_parse_fill(h5fast_parser *reader, h5fast_message *message,
   int32_t size = has_value ? (int32_t)h5fast_take(body, 4) : 0; /* old writers give -1 for none */
   const uint8_t *stored = h5fast_take_bytes(body, (size_t)H5FAST_MAX(size, 0));
   H5FAST_TRY(h5fast_message_end(reader, message));
+  dataset->is_never_filled = !is_written;
   if (size <= 0) return H5FAST_OK;
   if ((size_t)size != type->size) {
     bool is_needed =

@@ -44,6 +44,7 @@ typedef struct h5fast_object {
   h5fast_pipeline pipeline; /* `chunk_bytes` is 0 where the stored size of an item is unknown */
   bool raw_edge_chunks;     /* chunks that cross the dataset's edge skipped every filter */
   const uint8_t *fill;      /* an unwritten item, as stored; NULL for zeros, unless a number */
+  bool is_never_filled;     /* libhdf5 leaves a reader's memory as it is for unwritten items */
   int raw_file_count;
   const h5fast_raw_file *raw_files;
   const char *slow_reason; /* what keeps it off the fast path, or NULL */

@@ -32,6 +32,12 @@ int h5fast_descriptor_duplicate(int descriptor);
 void h5fast_descriptor_close(int descriptor);
 /* Returns `size`, or less at the end of the file, or -1. */
 int64_t h5fast_descriptor_read(int descriptor, int64_t position, size_t size, void *out);
+/* In this folder a descriptor's number names its file, even one that has no other name left. */
+#ifdef __linux__
+#define H5FAST_DESCRIPTOR_FOLDER "/proc/self/fd"
+#else
+#define H5FAST_DESCRIPTOR_FOLDER "/dev/fd"
+#endif
 /* Writes where the file is now to `name`, of PATH_MAX bytes, and returns the length, or 0. */
 size_t h5fast_descriptor_name(int descriptor, char *name);
 /* Stops reads from updating the access time, if the file is the user's own. */

@@ -112,7 +112,7 @@ static void prefetch(const h5fast_source *source, int64_t offset, int64_t size) 
 
 void h5fast_local_close(h5fast_source *source, bool is_last) {
   if (h5fast_source_is_volatile(source)) h5fast_unmap(source->bytes, source->size);
-  if (is_last) h5fast_descriptor_close(source->descriptor);
+  if (is_last && !source->is_borrowed) h5fast_descriptor_close(source->descriptor);
   free(source->copy);
 }
 

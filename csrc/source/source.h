@@ -52,6 +52,7 @@ typedef struct {
   int descriptor;          /* the backend's, or -1 */
   const char *parked_path; /* borrowed; NULL unless it is parked */
   bool is_duplicate;       /* of the caller's descriptor, whose locks and settings it shares */
+  bool is_borrowed;        /* the descriptor is the caller's to close */
   int64_t base;            /* where the bytes begin in the backend */
   uint8_t *copy;           /* of the bytes, if the source owns one */
   char padding[64]; /* so that counting users does not take the rest from other cores' caches */
@@ -101,6 +102,14 @@ h5fast_status h5fast_source_load(h5fast_source *source,
 /* Gives up the descriptor, and from then on opens `path` for each read. Nobody else may be using
  * the source. Renaming or unlinking the file then counts as a change. */
 void h5fast_source_park(h5fast_source *source, const char *path);
+/* Has a duplicate read through `descriptor`, which must be of the same file and stays the caller's.
+ * Nobody else may be using the source. */
+static inline void h5fast_source_borrow(h5fast_source *source, int descriptor) {
+  if (!source->is_borrowed) h5fast_descriptor_close(source->descriptor);
+  source->descriptor = descriptor;
+  source->is_borrowed = true;
+}
+
 /* Gives a new descriptor of a local source's file, for the caller to close. */
 h5fast_status h5fast_source_reopen(const h5fast_source *source, int *descriptor, const char *object,
                                    h5fast_error *error);

@@ -18,6 +18,7 @@ cdef extern from "bridge/bridge.h" nogil:
     int64_t h5fast_size_multiply(int64_t a, int64_t b)
     int64_t h5fast_size_of_shape(int rank, const int64_t *shape, int64_t item_size)
     const size_t H5FAST_HUGE_PAGE_BYTES
+    const char *H5FAST_DESCRIPTOR_FOLDER
     int h5fast_default_threads()
     int64_t h5fast_default_max_bytes()
     void h5fast_volunteer_for_oom_kill()
@@ -133,6 +134,7 @@ cdef extern from "bridge/bridge.h" nogil:
         h5fast_error *)
     h5fast_status h5fast_source_reopen(
         const h5fast_source *, int *descriptor, const char *name, h5fast_error *)
+    void h5fast_source_borrow(h5fast_source *, int descriptor)
     bint h5fast_source_enter(h5fast_source *)
     bint h5fast_source_leave(h5fast_source *)
     h5fast_status h5fast_source_load(
@@ -244,6 +246,8 @@ cdef extern from "bridge/bridge.h" nogil:
 
     ctypedef enum h5fast_storage:
         H5FAST_STORAGE_CONTIGUOUS
+        H5FAST_STORAGE_UNWRITTEN
+        H5FAST_STORAGE_VIRTUAL
 
     ctypedef struct h5fast_virtual_source:
         h5fast_virtual_source *next
@@ -269,6 +273,7 @@ cdef extern from "bridge/bridge.h" nogil:
         const char *declined
         const char *slow_reason
         const char *damage
+        bint is_never_filled
         int64_t offset
         int64_t *chunk_shape
         h5fast_pipeline pipeline

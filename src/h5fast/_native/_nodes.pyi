@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 class Type:
     """A datatype; csrc/model/type.h explains the fields. Equal messages usually share one."""
 
+    message: bytes  # the datatype message; empty for some types
     type_class: str  # as Node's
     size: int  # as h5py gives it: with pointers at their size in memory
     memory_size: int

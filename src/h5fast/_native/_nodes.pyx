@@ -66,7 +66,7 @@ cdef object type_of(const h5fast_type *stored):
         type_class=TYPE_CLASSES[stored.type_class], size=shown_size(stored),
         is_big_endian=stored.order == H5FAST_ORDER_BIG, tag=text_of(stored.tag),
         base=type_of(stored.base), shape=shape_of(stored.rank, stored.shape), members=members,
-        **facts)
+        message=message, **facts)
     if len(KNOWN_TYPES) >= MOST_KNOWN_TYPES:
         KNOWN_TYPES.clear()
     if message:  # some types have none
