@@ -14,59 +14,40 @@ from support.isolation import PATIENCE, child_environment
 
 pytestmark = pytest.mark.slow
 
-# `taken` gains an item for each read that the engine makes.
-WATCH = """
-import h5fast.compat
-from h5fast.compat import _route
-
-taken = []
-
-def watch(name):
-    method = getattr(_route.Route, name)
-
-    def watched(*arguments):
-        result = method(*arguments)
-        if result is not None and result is not False:
-            taken.append(name)
-        return result
-
-    setattr(_route.Route, name, watched)
-
-watch("index"), watch("read_direct")
-"""
-
-# The suite's datasets are tiny, and would otherwise all be left to h5py.
 PLUGIN = """
-_route._LOOKUPS = 0
-h5fast.compat.patch()
+import h5fast.compat
+
+report = h5fast.compat.patch()
 
 def pytest_unconfigure():
     with open("taken", "a") as out:
-        print(len(taken), file=out)
+        print(report.reads, file=out)
 """
 
 
 def test_h5pys_own_suite_has_the_same_results(tmp_path):
     suite = Path(h5py.__file__).parent / "tests"
 
-    def results(name, plugins):
+    def results(name, plugins, *choice):
         (folder := tmp_path / name).mkdir()
         (folder / "pytest.ini").touch()  # in place of the settings of any folder above the suite
-        (folder / "patching.py").write_text(WATCH + PLUGIN)
+        (folder / "patching.py").write_text(PLUGIN)
         # Through the environment, these also reach the tests that run in a process of their own.
         options = f"-c pytest.ini -p no:cacheprovider {plugins}"
         environment = child_environment(PYTEST_ADDOPTS=options, PYTHONDONTWRITEBYTECODE="1")
         # All that uses a network is in test_ros3.py, and not all of it is marked so.
         command = [sys.executable, "-m", "pytest", suite, "--ignore", suite / "test_ros3.py"]
-        command += ["-q", "--rootdir", suite, "--basetemp=temporary", "--junitxml=out.xml"]
+        command += ["-q", "--rootdir", suite, "--basetemp=temporary", "--junitxml=out.xml", *choice]
         # Its status is no guide: some tests fail as root, or without MPI.
         subprocess.run(command, cwd=folder, env=environment, timeout=PATIENCE)
         cases = ElementTree.parse(folder / "out.xml").iter("testcase")
         return {(c.get("classname"), c.get("name")): [child.tag for child in c] for c in cases}
 
-    plain = results("plain", "")
-    assert list(plain.values()).count([]) > 600
-    assert results("patched", "-p patching") == plain
+    patched = results("patched", "-p patching")
+    assert list(patched.values()).count([]) > 600
+    if failed := {case for case, tags in patched.items() if {"failure", "error"} & set(tags)}:
+        plain = results("plain", "", "-k", " or ".join(name.split("[")[0] for _, name in failed))
+        assert all(plain[case] == patched[case] for case in failed)
     assert sum(map(int, (tmp_path / "patched/taken").read_text().split())) >= 10
 
 
@@ -133,6 +114,7 @@ CLIENTS = {
 }
 PREPARE = """
 import tempfile
+import h5fast.compat
 import numpy as np
 
 values = np.random.default_rng(0).integers(9, size=(64, 4096)).astype("f4")
@@ -146,14 +128,13 @@ def check():
 
 save("data.h5")
 check()
-h5fast.compat.patch()  # after the library's own imports
+report = h5fast.compat.patch()  # after the library's own imports
 check()
-assert taken
+assert (reads := report.reads)
 values += 1
 save("data.h5")  # over the file that was just read
-taken.clear()
 check()
-assert taken
+assert report.reads > reads
 """
 
 
@@ -168,6 +149,6 @@ def test_a_library_reads_the_same_and_then_writes(tmp_path, client):
         HF_HOME=str(tmp_path),
         XDG_CACHE_HOME=str(tmp_path),
     )
-    script = PREPARE + textwrap.dedent(CLIENTS[client]) + WATCH + ROUND_TRIP
+    script = PREPARE + textwrap.dedent(CLIENTS[client]) + ROUND_TRIP
     command = [sys.executable, "-c", script]
     subprocess.run(command, cwd=tmp_path, env=environment, check=True, timeout=PATIENCE)

@@ -1,28 +1,30 @@
-"""Which files and reads the patch takes, how long it holds them, and undoing it."""
+"""Which files the patch serves, how it holds them, what it reports, and undoing it."""
 
 import gc
 import gzip
 import io
 import os
 import threading
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
+import fsspec
 import h5py
 import numpy as np
 import pytest
+from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 
 import h5fast
 from h5fast import compat
-from h5fast.compat import _twin
 from support.isolation import open_descriptors, run_python
 from support.oracle import filled
 
-VALUES = np.arange(4000, dtype="i4").reshape(40, 100)
+VALUES = np.arange(70_000, dtype="i4").reshape(700, 100)
 
 
 def write(path, values=VALUES, **options):
     with h5py.File(path, "w", **options) as file:
-        file.create_dataset("x", data=values, maxshape=(None, 100), compression="gzip")
+        file.create_dataset("x", data=values, maxshape=(None, 100), compression="lzf")
     return path
 
 
@@ -31,49 +33,61 @@ def path(tmp_path):
     return write(tmp_path / "f.h5")
 
 
+@pytest.fixture
+def report():
+    with compat.patch() as patch:
+        yield patch
+
+
 def equal(values, expected=VALUES):
     np.testing.assert_array_equal(values, expected, strict=True)
 
 
-def test_small_reads_stay_with_h5py_until_there_are_many(tmp_path, left_to_h5py):
-    with h5py.File(tmp_path / "f.h5", "w") as file:
-        file["table"] = np.ones((1 << 16, 64), "u1")
-        file.create_dataset("clips", data=np.ones((9, 1 << 16), "u1"), compression="lzf")
-        file.create_dataset("labels", data=np.ones(99), compression="lzf")
-
-    def reads_left(read):
-        left_to_h5py.clear()
-        with compat.patch(), h5py.File(tmp_path / "f.h5") as file:
-            read(file)
-        return len(left_to_h5py)
-
-    assert reads_left(lambda f: (f["table"][3], f["table"][:99], f["labels"][...])) == 3
-    assert reads_left(lambda f: f["table"][...]) == 0
-    assert reads_left(lambda f: f["table"][np.arange(2000)]) == 0
-    assert reads_left(lambda f: f["clips"][:, 5:]) == 0
-    assert 1000 < reads_left(lambda f: list(zip(range(3000), f["table"], strict=False))) < 1100
-    assert 50 < reads_left(lambda f: [f["table"][i] for i in range(200)]) < 70
+def identifiers():
+    return h5py.h5f.get_obj_count(types=h5py.h5f.OBJ_FILE | h5py.h5f.OBJ_DATASET)
 
 
-def test_the_twin_is_shared_and_closes_with_the_file(path, patched, left_to_h5py):
+@pytest.mark.parametrize("options", [{}, {"swmr": True, "libver": "latest"}, {"rdcc_nbytes": 9}])
+def test_a_loader_never_needs_libhdf5(path, report, options):
+    before = identifiers()
+    with h5py.File(path, "r", **options) as file:
+        dataset = file["x"]
+        assert (type(file), type(dataset)) == (h5py.File, h5py.Dataset)
+        assert (list(file), dict(dataset.attrs), "y" in file) == (["x"], {}, False)
+        equal(dataset[len(dataset) - 1], VALUES[-1])
+        assert identifiers() == before
+    assert (report.opens, report.reads, report.left) == (1, 1, {})
+
+
+def test_the_report_gives_reasons_and_stops_at_the_undo(path):
+    with compat.patch() as report:
+        write(path)
+        with h5py.File(path) as file:
+            file["x"][0], file["x"].astype("i1")[0]
+    with compat.patch(), h5py.File(path) as file:
+        file["x"][0]
+    assert (report.opens, report.reads, report.left["a file opened for writing"]) == (1, 1, 1)
+    assert "1 left to h5py: a conversion" in repr(report)
+
+
+def test_a_file_has_one_descriptor(path, report):
     before = open_descriptors()
-    file = h5py.File(path)
-    for row in range(3):
-        equal(file["x"][row], VALUES[row])
-        assert open_descriptors() == before + 2
-    dataset = file["x"]
-    dataset[0]
-    assert not left_to_h5py
-    file.close()
+    files = [h5py.File(path) for _ in range(3)]
+    assert open_descriptors() == before + 1
+    assert all(file.id.valid for file in files)
+    equal(files[0]["x"][...])
+    assert open_descriptors() == before + 1 and report.reads == 1
+    for file in files:
+        file.close()
     assert open_descriptors() == before
-    file.close()
+    with path.open("rb") as stream, h5py.File(stream):
+        assert open_descriptors() == before + 1
 
 
-def test_the_twin_goes_with_the_last_of_h5pys_objects(path, patched):
+def test_the_descriptor_goes_with_the_last_of_h5pys_objects(path, report):
     before = open_descriptors()
     dataset = h5py.File(path)["x"]
     equal(dataset[...])
-    assert open_descriptors() == before + 2
     gc.disable()
     try:
         del dataset
@@ -82,89 +96,124 @@ def test_the_twin_goes_with_the_last_of_h5pys_objects(path, patched):
         gc.enable()
 
 
+@pytest.mark.parametrize("needs_libhdf5", [False, True])
 @pytest.mark.parametrize(
-    "read", [lambda d: d[...], lambda d: d.astype("f8")[0], lambda d: filled(d, VALUES.copy())]
+    "use",
+    [
+        lambda d: d[0].sum(),
+        lambda d: d.astype("f8")[0].sum(),
+        lambda d: filled(d, VALUES.copy()).sum(),
+        lambda d: (d.shape, d.dtype, d.size),
+        lambda d: (d.chunks, d.compression),
+    ],
 )
-def test_after_closing_the_error_is_h5pys(path, eager, read):
-    def error():
+def test_after_closing_a_dataset_remembers_what_h5pys_does(path, use, needs_libhdf5):
+    def outcome():
         with h5py.File(path) as file:
-            read(dataset := file["x"])
-        with pytest.raises(Exception) as raised:
-            read(dataset)
-        return repr(raised.value)
+            dataset = file["x"]
+            assert not needs_libhdf5 or dataset.id
+            use(dataset)
+        try:
+            return use(dataset)
+        except Exception as error:
+            return repr(error)
 
-    expected = error()
+    expected = outcome()
     with compat.patch():
-        assert error() == expected
+        assert outcome() == expected
 
 
-def test_even_an_open_twin_lets_a_writer_in(path, patched):
-    file = h5py.File(path)
-    equal((dataset := file["x"])[...])
-    dataset.id.close(), file.id.close()  # which the patch does not see
-    assert _twin.twins
-    with h5py.File(path, "r+") as writer:
-        writer["x"][0, 0] = 9
-    with pytest.raises((OSError, RuntimeError, ValueError)):
-        dataset[0]
+@pytest.mark.parametrize("create", [lambda p: h5py.File(p, "w"), lambda p: h5py.h5f.create(bytes(p))])
+def test_a_served_file_is_not_emptied_by_a_writer_in_this_process(path, report, create):
+    with h5py.File(path) as file:
+        with pytest.raises(OSError, match="already open"):
+            create(path)
+        equal(file["x"][...])
 
 
-def test_a_file_rewritten_again_and_again_is_never_stale(path, patched, left_to_h5py):
+def test_a_file_rewritten_again_and_again_is_never_stale(path, report):
     for number in range(30):
         write(path, values := np.full((40, 100), number, "i4"))
         os.utime(path, ns=(0, 0))  # as if within one tick of the clock
         with h5py.File(path) as file:
             equal(file["x"][...], values)
-    assert not left_to_h5py
+    assert report.reads == 30
 
 
-def test_closing_one_open_of_a_file_leaves_the_other(path, patched, left_to_h5py):
-    with h5py.File(path) as kept:
-        dataset = kept["x"]
-        equal(dataset[...])
-        h5py.File(path).close()
-        equal(dataset[...])
-        left_to_h5py.clear()
-        equal(dataset[...])
-        assert not left_to_h5py
-
-
-def test_a_file_that_this_process_is_writing(path, patched):
+def test_a_file_that_this_process_is_writing(path, report):
     with h5py.File(path, "r+", locking=False) as writer, h5py.File(path, locking=False) as reader:
-        dataset = h5py.Dataset(reader["x"].id, readonly=True)
         writer["x"][0, 0] = -1  # and not flushed
-        assert dataset[0, 0] == reader["x"][0, 0] == writer["x"][0, 0] == -1
+        assert reader["x"][0, 0] == -1
 
 
-def test_swmr_is_left_to_h5py(tmp_path, patched, left_to_h5py):
-    with h5py.File(write(tmp_path / "f.h5", libver="latest"), swmr=True) as file:
-        equal(file["x"][...])
-    assert left_to_h5py
+def test_locking_follows_the_environment_that_libhdf5_saw(path):
+    code = """
+        import fcntl, sys, h5py, h5fast.compat
+        report, file = h5fast.compat.patch(), h5py.File(sys.argv[1])
+        fcntl.flock(open(sys.argv[1]), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        print(report.opens)
+    """
+    assert run_python(code, path, HDF5_USE_FILE_LOCKING="FALSE") == "1"
 
 
-@pytest.mark.parametrize("driver", ["core", "stdio"])
-def test_other_drivers_are_left_to_h5py(path, patched, left_to_h5py, driver):
-    with h5py.File(path, driver=driver) as file:
-        equal(file["x"][...])
-    assert left_to_h5py
+def test_other_drivers_subclasses_and_archives_are_left_to_h5py(path, report):
+    class Counting(h5py.File):
+        def __getitem__(self, name):
+            return super().__getitem__(name)
 
-
-def test_only_plain_file_objects_are_taken(path, patched, left_to_h5py):
-    def is_taken(stream):
-        left_to_h5py.clear()
-        with stream, h5py.File(stream, "r") as file:
+    for file in h5py.File(path, driver="core"), h5py.File(path, driver="stdio"), Counting(path):
+        with file:
             equal(file["x"][...])
-        return not left_to_h5py
-
-    path.with_suffix(".gz").write_bytes(gzip.compress(path.read_bytes()))
-    assert is_taken(path.open("rb")) and is_taken(path.open("rb", buffering=0))
-    assert not is_taken(path.open("r+b"))
-    assert not is_taken(io.BytesIO(path.read_bytes()))
-    assert not is_taken(io.BufferedReader(gzip.GzipFile(path.with_suffix(".gz"))))
-    assert not _twin.streams
+    with zipfile.ZipFile(path.with_suffix(".zip"), "w") as archive:
+        archive.write(path, "f.h5")
+    with pytest.raises(OSError, match="signature not found"):
+        h5py.File(path.with_suffix(".zip"))
+    assert report.opens == 0
 
 
-def test_a_closed_file_object_is_h5pys_error(path, patched):
+class Store(AbstractFileSystem):
+    """Local files, as a remote file system gives them."""
+
+    protocol = "store"
+
+    def info(self, path, **options):
+        return {"name": path, "size": os.path.getsize(path), "type": "file", "ETag": "1"}
+
+    def cat_file(self, path, start=None, end=None, **options):
+        with open(path, "rb") as stream:
+            return stream.read()[start:end]
+
+    def _open(self, path, mode="rb", **options):
+        return AbstractBufferedFile(self, path, mode)
+
+
+def test_only_known_file_objects_are_served(path, report):
+    def is_served(stream):
+        before = report.reads
+        with stream as opened, h5py.File(opened, "r") as file:
+            equal(file["x"][...])
+            assert file["x"].id.shape == VALUES.shape and file.driver == "fileobj"
+        return report.reads > before
+
+    path.with_suffix(".gz").write_bytes(gzip.compress(path.read_bytes(), 1))
+    assert is_served(path.open("rb")) and is_served(path.open("rb", buffering=0))
+    assert is_served(fsspec.open(path)) and is_served(Store().open(str(path)))
+    assert is_served(io.BytesIO(path.read_bytes()))
+    assert not is_served(path.open("r+b"))
+    assert not is_served(io.BufferedReader(gzip.GzipFile(path.with_suffix(".gz"))))
+
+
+def test_a_buffer_that_is_written_to_is_never_stale(report):
+    with h5py.File(stream := io.BytesIO(), "w") as file:
+        file["x"] = np.zeros(1 << 17, "u1")
+        offset = file["x"].id.get_offset()
+    with h5py.File(stream) as file:
+        assert not file["x"][...].any()
+        stream.seek(offset), stream.write(b"\1")
+        assert file["x"][...].any()
+
+
+def test_a_closed_file_object_is_h5pys_error(path, report):
     with h5py.File(stream := path.open("rb")) as file:
         equal((dataset := file["x"])[...])
         stream.close()
@@ -173,14 +222,28 @@ def test_a_closed_file_object_is_h5pys_error(path, patched):
                 read()
 
 
-def test_the_twin_is_of_the_open_file_and_not_of_its_name(path, patched, left_to_h5py):
-    with h5py.File(path) as file:
-        os.replace(write(path.with_name("new.h5"), -VALUES), path)
-        equal(file["x"][...])
-    assert not left_to_h5py
+@pytest.mark.parametrize("event", ["replace", "move", "chdir"])
+def test_libhdf5_gets_the_open_file_and_finds_those_beside_it(path, report, monkeypatch, event):
+    monkeypatch.chdir(path.parent)
+    layout = h5py.VirtualLayout(VALUES.shape, "i4")
+    layout[...] = h5py.VirtualSource("f.h5", "x", VALUES.shape)
+    with h5py.File(write("top.h5", -VALUES), "r+") as file:
+        file["link"] = h5py.ExternalLink("f.h5", "x")
+        file.create_virtual_dataset("virtual", layout)
+    os.mkdir("elsewhere")
+    with h5py.File("top.h5") as file:
+        if event == "replace":
+            os.replace(write("new.h5"), "top.h5")
+        elif event == "move":
+            os.rename("top.h5", "elsewhere/top.h5")
+        os.chdir("elsewhere")
+        equal(h5py.Dataset(file["x"].id)[...], -VALUES)
+        equal(file["link"][...])
+        equal(file["virtual"][...])
+        assert file.filename == "top.h5"
 
 
-def test_a_file_that_changes_goes_back_to_h5py(path, patched, left_to_h5py):
+def test_a_file_that_changes_goes_back_to_h5py(path, report):
     with h5py.File(path) as file:
         dataset = file["x"]
         dataset[0]
@@ -188,36 +251,20 @@ def test_a_file_that_changes_goes_back_to_h5py(path, patched, left_to_h5py):
             stream.write(b"more")
         equal(dataset[...])
         equal(file["x"][...])
-    assert len(left_to_h5py) == 2
+    assert report.reads == 1
 
 
-def test_an_external_link_is_read_from_its_own_file(path, tmp_path, patched, left_to_h5py):
-    (tmp_path / "elsewhere").mkdir()
-    with h5py.File(write(tmp_path / "elsewhere/top.h5", -VALUES), "r+") as file:
+def test_links_and_references_are_read_from_their_own_file(path, tmp_path, report):
+    with h5py.File(write(tmp_path / "top.h5", -VALUES), "r+") as file:
         file["link"] = h5py.ExternalLink(str(path), "x")  # at the same address as its own x
     before = open_descriptors()
-    with h5py.File(tmp_path / "elsewhere/top.h5") as file:
-        equal(file["x"][...], -VALUES)
+    with h5py.File(tmp_path / "top.h5") as file:
         equal(file["link"][...])
         equal(file[file["x"].ref][...], -VALUES)
-    assert not left_to_h5py
-    assert open_descriptors() == before
+    assert report.reads == 2 and open_descriptors() == before
 
 
-def test_data_in_other_files_is_left_to_h5py(path, tmp_path, patched, left_to_h5py):
-    layout = h5py.VirtualLayout((2, 40, 100), "i4")
-    layout[0] = h5py.VirtualSource(path, "x", VALUES.shape)
-    layout[1] = h5py.VirtualSource("missing.h5", "x", VALUES.shape)
-    with h5py.File(tmp_path / "top.h5", "w") as file:
-        file.create_virtual_dataset("virtual", layout, fillvalue=0)
-        file.create_dataset("raw", data=VALUES, external=str(tmp_path / "raw"))
-    with h5py.File(tmp_path / "top.h5") as file:
-        equal(file["virtual"][...], np.stack([VALUES, 0 * VALUES]))
-        equal(file["raw"][...])
-    assert len(left_to_h5py) == 2
-
-
-def test_threads_read_while_others_close_and_undo(path, eager):
+def test_threads_read_while_others_close_and_undo(path):
     stop = threading.Event()
 
     def read(shared):
@@ -225,6 +272,7 @@ def test_threads_read_while_others_close_and_undo(path, eager):
             equal(shared[...])
             with h5py.File(path) as file:
                 equal(file["x"][3], VALUES[3])
+                assert file["x"].id.valid
 
     with h5py.File(path) as file, ThreadPoolExecutor(3) as pool:
         readers = [pool.submit(read, file["x"]) for _ in range(3)]
@@ -236,29 +284,46 @@ def test_threads_read_while_others_close_and_undo(path, eager):
             stop.set()
         for reader in readers:
             reader.result()
-        assert not _twin.twins
+
+
+def test_workers_are_patched_however_they_start(path, tmp_path):
+    (script := tmp_path / "program.py").write_text("""if True:
+        import multiprocessing, sys, h5py, h5fast.compat
+
+        def work(path):
+            file = h5py.File(path)
+            sys.exit(int(file["x"][1, 1]) + h5py.h5f.get_obj_count(types=h5py.h5f.OBJ_FILE))
+
+        if __name__ == "__main__":
+            h5fast.compat.patch()
+            for method in "fork", "spawn", "forkserver":
+                worker = multiprocessing.get_context(method).Process(target=work, args=sys.argv[1:])
+                worker.start(), worker.join()
+                print(worker.exitcode)
+    """)
+    code = "import os, sys; os.execv(sys.executable, [sys.executable, *sys.argv[1:]])"
+    assert run_python(code, script, path).split() == ["101"] * 3
 
 
 def test_a_forked_child_reads_on_and_a_patch_may_come_late(path):
     code = """
         import os, sys, h5py
-        dataset = h5py.File(sys.argv[1])["x"]
-        dataset[0]
+        early = h5py.File(sys.argv[1])["x"]
         import h5fast.compat
-        h5fast.compat.patch()
-        from h5fast.compat._twin import twins
-        totals = {dataset[...].sum() for _ in range(40)}
+        report = h5fast.compat.patch()
+        late = h5py.File(sys.argv[1])["x"]
+        totals = {early[...].sum(), late[...].sum()}
         if os.fork() == 0:
-            is_right = totals == {dataset[...].sum()} and len(twins) == 1
-            dataset.file.close()
+            is_right = totals == {early[...].sum(), late[...].sum()} and late.id.valid
+            late.file.close()
             os._exit(0 if is_right else 1)
-        print(os.wait()[1], *totals | {dataset[...].sum()})
+        print(os.wait()[1], *totals | {late[...].sum()}, report.reads)
     """
-    assert run_python(code, path, PYTHONWARNINGS="ignore") == f"0 {VALUES.sum()}"
+    assert run_python(code, path, PYTHONWARNINGS="ignore") == f"0 {VALUES.sum()} 3"
 
 
 @pytest.mark.parametrize(("error", "is_ours"), [(OSError, True), (TimeoutError, False)])
-def test_only_our_own_errors_are_passed_over(path, patched, monkeypatch, error, is_ours):
+def test_only_our_own_errors_are_passed_over(path, report, monkeypatch, error, is_ours):
     def fail(*arguments, **keywords):
         raise error
 
@@ -272,27 +337,23 @@ def test_only_our_own_errors_are_passed_over(path, patched, monkeypatch, error, 
 
 
 def methods():
-    return h5py.Dataset.__getitem__, h5py.Dataset.read_direct, h5py.File.close
+    return h5py.Dataset.__getitem__, h5py.Dataset.shape, h5py.File.close, h5py.h5f.open
 
 
-def test_undo_restores_h5py_once_every_patch_is_undone(path, eager, left_to_h5py):
-    originals, before = methods(), open_descriptors()
-    with h5py.File(path) as file:
-        dataset, first = file["x"], compat.patch()
-        with compat.patch():
-            first()
-            first()
-            equal(dataset[...])
-            assert not left_to_h5py
-        assert methods() == originals and open_descriptors() == before + 1
-        with compat.patch():
-            equal(dataset[...])
-            left_to_h5py.clear()
-            equal(dataset[...])
-        assert not left_to_h5py
+def test_undo_restores_h5py_once_every_patch_is_undone(path):
+    originals, first = methods(), compat.patch()
+    with compat.patch() as second:
+        first(), first()
+        dataset = h5py.File(path)["x"]
+        equal(dataset[...])
+    assert methods() == originals and second.reads == 1
+    equal(dataset[...])
+    with compat.patch() as third:
+        equal(dataset[...])
+    assert third.reads == 1
 
 
-def test_undo_under_another_patch(path, eager, left_to_h5py):
+def test_undo_under_another_patch(path):
     undo = compat.patch()
     ours = h5py.Dataset.__getitem__
     h5py.Dataset.__getitem__ = theirs = lambda self, key: ours(self, key)
@@ -301,20 +362,30 @@ def test_undo_under_another_patch(path, eager, left_to_h5py):
         assert h5py.Dataset.__getitem__ is theirs
         with h5py.File(path) as file:
             equal(file["x"][...])
-        assert left_to_h5py
     finally:
         h5py.Dataset.__getitem__ = ours
         compat.patch()()
     assert h5py.Dataset.__getitem__ is ours.__wrapped__
 
 
-@pytest.mark.parametrize("change", [{"minor": 11}, {"minor": 17}, {"major": 4}, {"pre": "rc1"}])
-def test_an_unknown_h5py_is_left_alone(monkeypatch, change):
-    version = h5py.version.version_tuple._replace(**change)
-    monkeypatch.setattr(h5py.version, "version_tuple", version)
-    originals = methods()
-    with pytest.warns(RuntimeWarning, match="changed nothing.*3.12 to 3.16"), compat.patch():
-        assert methods() == originals
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ("h5py.__version__ = h5py.version.version = '9.0.0'", "0 1"),
+        ("h5py.Dataset.size = property(lambda self: -1)", "1 0"),
+        ("del h5py._objects.phil", "1 0"),
+    ],
+)
+def test_h5py_is_judged_by_its_behaviour_and_not_its_version(path, change, expected):
+    code = f"""
+        import sys, warnings, h5py, h5fast.compat
+        {change}
+        with warnings.catch_warnings(record=True) as caught:
+            report = h5fast.compat.patch()
+        h5py.File(sys.argv[1])["x"][0]
+        print(len(caught), report.reads)
+    """
+    assert run_python(code, path) == expected
 
 
 def test_after_install_there_is_nothing_to_do():

@@ -11,8 +11,6 @@ from h5fast import compat
 from support.isolation import run_python
 from support.oracle import describe, filled
 
-pytestmark = pytest.mark.usefixtures("eager")
-
 SHAPE = (6, 7, 5)
 NUMBERS = ["i1", "u1", "i2", ">u2", "i4", "u4", ">i8", "u8", "f2", "f4", ">f4", "f8", "c8", ">c16"]
 STORAGE = {
@@ -40,13 +38,12 @@ def outcome(path, read):
         return describe(result, file), flags
 
 
-def taken(path, read, left_to_h5py):
+def taken(path, read):
     """Hold the patched read to the plain one, and say whether the engine made it."""
     expected = outcome(path, read)
-    left_to_h5py.clear()
-    with compat.patch():
+    with compat.patch() as report:
         assert outcome(path, read) == expected
-    return not left_to_h5py
+    return report.reads > 0 and not report.left
 
 
 @pytest.fixture(scope="module")
@@ -61,16 +58,17 @@ def numbers(tmp_path_factory):
 
 
 @pytest.mark.parametrize("storage", STORAGE)
-def test_numbers_are_read_by_the_engine(numbers, left_to_h5py, storage):
+def test_numbers_are_read_by_the_engine(numbers, storage):
     for name in (f"{dtype}/{storage}" for dtype in NUMBERS):
-        assert taken(numbers, lambda f, name=name: f[name][()], left_to_h5py), name
-        assert taken(numbers, lambda f, name=name: f[name][1, -2, 3], left_to_h5py), name
-        assert taken(numbers, lambda f, name=name: np.asarray(f[name]), left_to_h5py), name
+        assert taken(numbers, lambda f, name=name: f[name][()]), name
+        assert taken(numbers, lambda f, name=name: f[name][1, -2, 3]), name
+        assert taken(numbers, lambda f, name=name: np.asarray(f[name])), name
 
 
 PLAIN_KEYS = [
     ...,
     np.int8(-1),
+    np.s_[3:3],
     np.s_[1:, ..., ::2],
     np.s_[2, :, [0, 3]],
     np.s_[np.array([1, 5], "u8"), 0],
@@ -88,7 +86,6 @@ OTHER_KEYS = [
     np.array(1),
     np.s_[::-1],
     np.s_[:: 2**64],
-    np.s_[3:3],
     np.s_[1.5:],
     np.s_[..., ...],
     np.s_[0, 0, 0, 0],
@@ -114,20 +111,20 @@ OTHER_KEYS = [
 
 
 @pytest.mark.parametrize("name", ["f4/gzip", "c8/contiguous"])  # h5py has a reader for each
-def test_only_plain_keys_are_taken(numbers, left_to_h5py, name):
+def test_only_plain_keys_are_taken(numbers, name):
     for keys, expected in (PLAIN_KEYS, True), (OTHER_KEYS, False):
         for key in keys:
-            assert taken(numbers, lambda f, key=key: f[name][key], left_to_h5py) == expected, key
+            assert taken(numbers, lambda f, key=key: f[name][key]) == expected, key
 
 
-def test_a_mask_of_one_axis(numbers, left_to_h5py):
+def test_a_mask_of_one_axis(numbers):
     mask = np.arange(7) > 2
-    assert taken(numbers, lambda f: f["line"][mask], left_to_h5py)
-    assert not taken(numbers, lambda f: f["line"][mask, ...], left_to_h5py)
-    assert taken(numbers, lambda f: f["i2/gzip"][mask[:6]], left_to_h5py)
+    assert taken(numbers, lambda f: f["line"][mask])
+    assert not taken(numbers, lambda f: f["line"][mask, ...])
+    assert taken(numbers, lambda f: f["i2/gzip"][mask[:6]])
     # Some releases refuse these.
-    assert not taken(numbers, lambda f: f["c8/gzip"][mask[:6]], left_to_h5py)
-    assert not taken(numbers, lambda f: f["i2/gzip"].astype("f4")[mask[:6],], left_to_h5py)
+    assert not taken(numbers, lambda f: f["c8/gzip"][mask[:6]])
+    assert not taken(numbers, lambda f: f["i2/gzip"].astype("f4")[mask[:6],])
 
 
 integers = st.integers(-8, 8)
@@ -149,23 +146,23 @@ names = st.sampled_from(["i2/gzip", ">f4/contiguous", "c8/chunked", "line"])
 
 @settings(max_examples=200)
 @given(names, keys, st.sampled_from([None, "f4", "i8"]))
-def test_any_index(numbers, left_to_h5py, name, key, dtype):
-    taken(numbers, lambda f: f[name].astype(dtype or f[name].dtype)[key], left_to_h5py)
+def test_any_index(numbers, name, key, dtype):
+    taken(numbers, lambda f: f[name].astype(dtype or f[name].dtype)[key])
 
 
 @settings(max_examples=150)
 @given(names, st.none() | keys, st.none() | keys, st.booleans())
-def test_any_read_direct(numbers, left_to_h5py, name, key, other_key, is_same):
+def test_any_read_direct(numbers, name, key, other_key, is_same):
     def read(file):
         dest = np.ones(file[name].shape, file[name].dtype)
         return filled(file[name], dest, key, key if is_same else other_key)
 
-    taken(numbers, read, left_to_h5py)
+    taken(numbers, read)
 
 
-def test_read_direct_takes_only_what_fits_as_it_is(numbers, left_to_h5py):
+def test_read_direct_takes_only_what_fits_as_it_is(numbers):
     def direct(make, *selections):
-        return taken(numbers, lambda f: filled(f["i2/lzf"], make(), *selections), left_to_h5py)
+        return taken(numbers, lambda f: filled(f["i2/lzf"], make(), *selections))
 
     assert direct(lambda: np.ones((7, 5), "i2"), 3)
     assert direct(lambda: np.ones((9, 9), "f4"), np.s_[[0, 2], 1], np.s_[1:5:2, 4:])
@@ -177,13 +174,13 @@ def test_read_direct_takes_only_what_fits_as_it_is(numbers, left_to_h5py):
     assert not direct(lambda: [0] * 5, (0, 0))
 
 
-def test_only_conversions_that_lose_nothing_are_taken(numbers, left_to_h5py):
+def test_only_conversions_that_lose_nothing_are_taken(numbers):
     def converts(stored, wanted):
         name = f"{stored}/gzip"
         verdicts = {
-            taken(numbers, lambda f: f[name].astype(wanted)[1:], left_to_h5py),
-            taken(numbers, lambda f: f[name].astype(wanted)[1, 1, 1], left_to_h5py),
-            taken(numbers, lambda f: np.asarray(f[name], wanted), left_to_h5py),
+            taken(numbers, lambda f: f[name].astype(wanted)[1:]),
+            taken(numbers, lambda f: f[name].astype(wanted)[1, 1, 1]),
+            taken(numbers, lambda f: np.asarray(f[name], wanted)),
         }
         assert len(verdicts) == 1
         return verdicts.pop()
@@ -209,7 +206,7 @@ def low_level(file, name, type_id, creation=None, shape=(8,)):
     return h5py.Dataset(h5py.h5d.create(file.id, name.encode(), type_id, space, dcpl=creation))
 
 
-def test_other_types(tmp_path, left_to_h5py):
+def test_other_types(tmp_path):
     odd = h5py.h5t.STD_I32LE.copy()
     odd.set_precision(20)
     with h5py.File(tmp_path / "f.h5", "w") as file:
@@ -230,40 +227,43 @@ def test_other_types(tmp_path, left_to_h5py):
         names = list(file)
     for read in (lambda d: d[...], lambda d: d[0], np.asarray, lambda d: d.astype("f8")[()]):
         for name in names:
-            taken(tmp_path / "f.h5", lambda f, n=name, read=read: read(f[n]), left_to_h5py)
-    assert taken(tmp_path / "f.h5", lambda f: f["enum"][...], left_to_h5py)
+            taken(tmp_path / "f.h5", lambda f, n=name, read=read: read(f[n]))
+    assert taken(tmp_path / "f.h5", lambda f: f["enum"][...])
 
 
 RECORD = [("id", ">u2"), ("at", [("xy", "f4", 2), ("z", "c8")]), ("name", "S3"), ("half", "f2")]
 
 
 @pytest.mark.parametrize(
-    ("dtype", "is_taken"),
+    "dtype",
     [
-        ("S5", True),
-        (h5py.string_dtype("utf-8", 4), True),
-        (RECORD, True),
-        ([("kind", h5py.enum_dtype({"a": 1}, "i2")), ("x", "f8")], True),
-        ({"names": ["b", "a"], "formats": ["i2", "f4"], "offsets": [4, 0]}, True),
-        (np.dtype(RECORD, align=True), False),
-        ([("flag", "?"), ("x", "u1")], False),
+        "S5",
+        h5py.string_dtype("utf-8", 4),
+        RECORD,
+        [("kind", h5py.enum_dtype({"a": 1}, "i2")), ("x", "f8")],
+        {"names": ["b", "a"], "formats": ["i2", "f4"], "offsets": [4, 0]},
+        np.dtype(RECORD, align=True),
+        [("flag", "?"), ("x", "u1")],
     ],
 )
-def test_records_and_fixed_strings(tmp_path, left_to_h5py, dtype, is_taken):
+def test_records_and_fixed_strings(tmp_path, dtype):
     path = tmp_path / "f.h5"
     with h5py.File(path, "w") as file:
         file["contiguous"] = noise(dtype)
         file.create_dataset("gzip", (9, 7, 5), dtype, **STORAGE["gzip"])[:6] = noise(dtype)
     for name in "contiguous", "gzip":
         for key in ..., (1, 2, 3), np.s_[1:, [0, 4]]:
-            assert taken(path, lambda f, n=name, key=key: f[n][key], left_to_h5py) == is_taken
-        taken(path, lambda f, n=name: f[n][...].tobytes(), left_to_h5py)
-        taken(path, lambda f, n=name: np.asarray(f[n]), left_to_h5py)
-        taken(path, lambda f, n=name: f[n]["x", 1], left_to_h5py)
+            assert taken(path, lambda f, n=name, key=key: f[n][key])
+        taken(path, lambda f, n=name: f[n][...].tobytes())
+        taken(path, lambda f, n=name: np.asarray(f[n]))
+        taken(path, lambda f, n=name: f[n]["x", 1])
+        if fields := list(np.dtype(dtype).names or ()):
+            assert taken(path, lambda f, n=name: f[n].fields(fields[::-1])[1:])
+            assert taken(path, lambda f, n=name: f[n][fields[1], 2])
 
 
 @pytest.mark.parametrize("padding", ["NULLTERM", "SPACEPAD"])
-def test_strings_that_libhdf5_converts_are_left_to_it(tmp_path, left_to_h5py, padding):
+def test_strings_that_libhdf5_converts(tmp_path, padding):
     stored = h5py.h5t.C_S1.copy()
     stored.set_size(4)
     stored.set_strpad(getattr(h5py.h5t, f"STR_{padding}"))
@@ -272,12 +272,12 @@ def test_strings_that_libhdf5_converts_are_left_to_it(tmp_path, left_to_h5py, pa
         low_level(file, "x", stored, shape=(2,)).id.write(
             h5py.h5s.ALL, h5py.h5s.ALL, values, stored
         )
-    assert not taken(tmp_path / "f.h5", lambda f: f["x"][...], left_to_h5py)
+    assert taken(tmp_path / "f.h5", lambda f: f["x"][...])
 
 
 @pytest.mark.parametrize("time", ["ALLOC", "IFSET", "NEVER"])
 @pytest.mark.parametrize("filtered", [False, True])
-def test_chunks_that_were_never_written(tmp_path, left_to_h5py, time, filtered):
+def test_chunks_that_were_never_written(tmp_path, time, filtered):
     creation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     creation.set_chunk((3,))
     creation.set_fill_value(np.array(7, "i4"))
@@ -289,14 +289,14 @@ def test_chunks_that_were_never_written(tmp_path, left_to_h5py, time, filtered):
         low_level(file, "some", h5py.h5t.STD_I32LE, creation)[4] = 1
         low_level(file, "none", h5py.h5t.STD_I32LE, creation)
         file.create_dataset("contiguous", (8,), "i4", fillvalue=7)
-    assert taken(path, lambda f: f["some"][...], left_to_h5py)
+    assert taken(path, lambda f: f["some"][...])
     for name in "some", "none", "contiguous":
-        taken(path, lambda f, name=name: f[name][1:], left_to_h5py)
-        taken(path, lambda f, name=name: filled(f[name], np.full(8, 5, "i4")), left_to_h5py)
+        taken(path, lambda f, name=name: f[name][1:])
+        taken(path, lambda f, name=name: filled(f[name], np.full(8, 5, "i4")))
 
 
 @pytest.mark.parametrize("storage", ["gzip", "lzf", "zstd"])
-def test_a_damaged_chunk(tmp_path, left_to_h5py, storage):
+def test_a_damaged_chunk(tmp_path, storage):
     """Whatever h5py makes of one flipped bit, an error or other values."""
     path, options = tmp_path / "f.h5", STORAGE[storage] | {"chunks": (200,), "fletcher32": False}
     with h5py.File(path, "w") as file:
@@ -309,14 +309,13 @@ def test_a_damaged_chunk(tmp_path, left_to_h5py, storage):
         damaged = bytearray(sound)
         damaged[chunk.byte_offset + at] ^= 0x10
         path.write_bytes(damaged)
-        with h5py.File(path) as file, compat.patch():
-            left_to_h5py.clear()
+        with compat.patch() as report, h5py.File(path) as file:
             try:
                 ours = file["x"][...]
             except OSError:
-                assert left_to_h5py
-            verdicts.add(bool(left_to_h5py))
-        if not left_to_h5py:
+                assert report.left
+            verdicts.add(bool(report.left))
+        if not report.left:
             with h5py.File(path) as file:
                 np.testing.assert_array_equal(ours, file["x"][...])
     assert True in verdicts
@@ -324,9 +323,8 @@ def test_a_damaged_chunk(tmp_path, left_to_h5py, storage):
 
 def test_a_filter_that_h5py_lacks_is_still_an_error(numbers):
     code = """
-        import sys, h5py, pytest, h5fast.compat._route as route
-        route._LOOKUPS = 0
-        sys.modules["h5fast.compat"].patch()
+        import sys, h5py, pytest, h5fast.compat
+        h5fast.compat.patch()
         file = h5py.File(sys.argv[1])
         with pytest.raises(OSError, match="read data"):
             file["i2/zstd"][...]
@@ -336,34 +334,46 @@ def test_a_filter_that_h5py_lacks_is_still_an_error(numbers):
     assert run_python(code, numbers, HDF5_PLUGIN_PATH="/nonexistent") == str(noise("i2").sum())
 
 
+def survey(path):
+    """All that the patch serves of one file."""
+    results = {}
+
+    def note(key, call):
+        try:
+            results[key] = describe(call(), file)
+        except (KeyError, OSError, RuntimeError, TypeError, ValueError) as error:
+            results[key] = type(error)
+
+    def look(name, found):
+        note((name, "attrs"), lambda: list(found.attrs))
+        for key in found.attrs:
+            note((name, key), lambda key=key: found.attrs[key])
+        if isinstance(found, h5py.Group):
+            note((name, "members"), lambda: (len(found), list(found.items())))
+        elif isinstance(found, h5py.Dataset):
+            for fact in "shape", "dtype", "chunks", "maxshape", "compression", "compression_opts":
+                note((name, fact), lambda fact=fact: getattr(found, fact))
+            if (found.size or 0) < 1 << 16:
+                note(name, lambda: found[()])
+
+    with h5py.File(path) as file:
+        note("root", lambda: look("/", file))
+        note("visit", lambda: file.visititems(look))
+    return results
+
+
 @pytest.mark.slow
-def test_other_projects_files(corpus, left_to_h5py):
-    def read_all(path):
-        results = {}
-
-        def read(name, found):
-            if (
-                isinstance(found, h5py.Dataset)
-                and found.nbytes < 1 << 24
-                and not found.dtype.hasobject
-            ):
-                try:
-                    results[name] = describe(found[()], None)
-                except OSError as error:
-                    results[name] = error.args
-
-        with h5py.File(path) as file:
-            file.visititems(read)
-        return results
-
-    reads = by_h5py = 0
+def test_other_projects_files(corpus):
+    reads = 0
     for path in filter(h5py.is_hdf5, sorted(corpus.rglob("*"))):
         try:
-            expected = read_all(path)
-        except (KeyError, OSError, RuntimeError, TypeError, ValueError):
+            expected = survey(path)
+        except OSError:
             continue
-        left_to_h5py.clear()
-        with compat.patch():
-            assert read_all(path) == expected, path
-        reads, by_h5py = reads + len(expected), by_h5py + len(left_to_h5py)
-    assert by_h5py < reads
+        with compat.patch() as report:
+            found = survey(path)
+        for key, value in expected.items():
+            # h5fast reads a few malformed structures that libhdf5 refuses.
+            assert found[key] == value or value in (OSError, RuntimeError), (path, key)
+        reads += report.reads
+    assert reads

@@ -1,58 +1,102 @@
-"""``patch``, and the handle that undoes it."""
+"""``patch``, and the object that reports on it and undoes it."""
 
 from __future__ import annotations
 
+import multiprocessing
 import warnings
-from collections.abc import Callable
+from collections import Counter
+from typing import Any
 
-# Before adding a release, compare its _selector.pyx, selections.py, Dataset.__getitem__,
-# read_direct, File.__init__ and File.close with the last one's, and run tests/patch on it.
-_KNOWN_SAFE = ((3, 12), (3, 13), (3, 14), (3, 15), (3, 16))
+_active: list[Patch] = []
 
 
-class Undo:
-    """Call it, or leave its ``with`` block, to undo one ``patch()``. A second call does nothing."""
+class Patch:
+    """Call it, or leave its ``with`` block, to undo one ``patch()``. A second call does nothing.
 
-    def __init__(self, *steps: Callable[[], None]) -> None:
-        self._steps = list(steps)
+    ``opens`` and ``reads`` count what h5fast has served in this process meanwhile, and ``left``
+    what it left to h5py, by reason.
+    """
+
+    def __init__(self) -> None:
+        self._first = self._last = 0, 0, Counter[str]()
+
+    @property
+    def opens(self) -> int:
+        return self._now()[0] - self._first[0]
+
+    @property
+    def reads(self) -> int:
+        return self._now()[1] - self._first[1]
+
+    @property
+    def left(self) -> Counter[str]:
+        return self._now()[2] - self._first[2]
+
+    def __repr__(self) -> str:
+        left = "".join(f"\n  {count} left to h5py: {why}" for why, count in self.left.most_common())
+        return f"<h5fast served {self.opens} opens and {self.reads} reads{left}>"
 
     def __call__(self) -> None:
-        while self._steps:
-            self._steps.pop()()
+        if self in _active:
+            from . import _hooks
 
-    def __enter__(self) -> Undo:
+            self._last = self._now()
+            _active.remove(self)
+            if not _active:
+                _inherited().pop(__name__, None)
+                _hooks.remove()
+
+    def __enter__(self) -> Patch:
         return self
 
     def __exit__(self, *error: object) -> None:
         self()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return patch, ()
 
-def patch() -> Undo:
-    """Make the real h5py read through h5fast's engine wherever that is faster.
+    def _now(self) -> tuple[int, int, Counter[str]]:
+        if self not in _active:
+            return self._last
+        from .._native._patch import counts
 
-    h5py keeps all its API and its writing, and gives the same results and exceptions. It makes no
-    difference whether h5py is imported, or a file opened, before or after. The patch holds for
-    the whole process until each call has been undone, by calling what it returned or by using that
-    as a context manager.
+        return counts()
 
-    On a release of h5py that is not known to be safe, this warns and changes nothing.
+
+def _inherited() -> dict[str, Any]:
+    """What multiprocessing pickles for each worker that it does not fork."""
+    config: dict[str, Any] = vars(multiprocessing.current_process())["_config"]
+    return config
+
+
+def patch() -> Patch:
+    """Have h5fast serve the files that the real h5py opens for reading, here and in new workers.
+
+    h5py keeps all its API and its writing, and gives the same results and exceptions. It may be
+    imported, and files opened, before or after. The patch holds for the whole process until each
+    call has been undone, by calling what it returned or by using that as a context manager.
+
+    If h5py does not behave as the patch needs, this warns and changes nothing.
     """
     import h5py
 
+    result = Patch()
     if vars(h5py).get("_is_h5fast"):  # after install(), every read is ours already
-        return Undo()
-    version = h5py.version.version_tuple
-    if version[:2] not in _KNOWN_SAFE or version.pre or version.dev is not None:
-        oldest, newest = (".".join(map(str, _KNOWN_SAFE[end])) for end in (0, -1))
+        return result
+    try:
+        from . import _hooks
+
+        _hooks.prepare()
+    except Exception as error:
         warnings.warn(
-            f"h5fast.compat.patch() changed nothing: it is known to be safe with h5py {oldest} to "
-            f"{newest}, and this is {h5py.__version__}. Install one of those, or a newer h5fast.",
+            f"h5fast.compat.patch() changed nothing: h5py {h5py.__version__} failed its check "
+            f"({error!r}). Install a newer h5fast.",
             RuntimeWarning,
             stacklevel=2,
         )
-        return Undo()
-
-    from . import _hooks
-
-    _hooks.add_user()
-    return Undo(_hooks.remove_user)
+        return result
+    _hooks.install()
+    _active.append(result)
+    _inherited()[__name__] = result
+    result._first = result._now()
+    return result
