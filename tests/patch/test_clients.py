@@ -100,6 +100,19 @@ CLIENTS = {
             backed.file.close()
             return data.X, list(data.obs_names)
     """,
+    "keras": """
+        import keras
+
+        def model():
+            return keras.Sequential([keras.Input((64,)), keras.layers.Dense(4096)])
+
+        def save(path):
+            (saved := model()).set_weights([values, values[0]])
+            saved.save(path)
+
+        def load(path):
+            return keras.saving.load_model(path, compile=False).get_weights()[0], words
+    """,
     "xarray": """
         import xarray
 
@@ -143,6 +156,8 @@ def test_a_library_reads_the_same_and_then_writes(tmp_path, client):
     if importlib.util.find_spec(client) is None:
         pytest.skip(f"{client} is not installed")
     environment = child_environment(
+        KERAS_BACKEND="numpy",
+        KERAS_HOME=str(tmp_path),
         HF_HUB_OFFLINE="1",
         HF_DATASETS_OFFLINE="1",
         HF_HUB_DISABLE_TELEMETRY="1",

@@ -123,7 +123,9 @@ def test_after_closing_a_dataset_remembers_what_h5pys_does(path, use, needs_libh
         assert outcome() == expected
 
 
-@pytest.mark.parametrize("create", [lambda p: h5py.File(p, "w"), lambda p: h5py.h5f.create(bytes(p))])
+@pytest.mark.parametrize(
+    "create", [lambda p: h5py.File(p, "w"), lambda p: h5py.h5f.create(bytes(p))]
+)
 def test_a_served_file_is_not_emptied_by_a_writer_in_this_process(path, report, create):
     with h5py.File(path) as file:
         with pytest.raises(OSError, match="already open"):

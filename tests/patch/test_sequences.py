@@ -1,10 +1,8 @@
-"""Any sequence of opens, reads, writes and closes has the same outcomes with the patch as without."""
+"""Any sequence of opens, reads, writes and closes has the same outcomes with the patch."""
 
 import contextlib
 import copy
 import fcntl
-import gc
-import io
 import os
 import re
 import shutil
@@ -33,9 +31,20 @@ OPENS = [
     "h5py.File('missing.h5')",
     "Subclass('a.h5')",
 ]
-NAMES = "x gzip g g/y /g/ g//y ./x soft soft_group/y broken loop loop/x x/y no no/such far".split()
-NAMES += "text table scalar empty none type virtual é /".split()
-LOOKUPS = ["o[n]", "o[n]", "o.get(n)", "o[n.encode()]", "o.file", "o.parent", "o.attrs", "o[o[n].ref]"]
+NAMES = """
+    x; gzip; g; g/y; /g/; g//y; ./x; soft; soft_group/y; broken; loop; loop/x; x/y; no; no/such
+    far; text; table; scalar; empty; none; type; virtual; é; /
+"""
+LOOKUPS = [
+    "o[n]",
+    "o[n]",
+    "o.get(n)",
+    "o[n.encode()]",
+    "o.file",
+    "o.parent",
+    "o.attrs",
+    "o[o[n].ref]",
+]
 USES = """
     o[()]; o[...]; o[1:]; o[0]; o[9]; o[3:3]; o[[0, 2]]; o["b"]; o["b", "a", 1]; o.fields("a")[:]
     o.astype("f8")[:]; o.asstr()[()]; np.asarray(o); filled(o, np.ones(o.shape, o.dtype))
@@ -55,13 +64,13 @@ EVENTS = """
 """
 
 
-def expressions(text):
+def one_of(text):
     return st.sampled_from([each.strip() for each in re.split("[;\n]", text.strip())])
 
 
-numbers, names = st.integers(0, 3), st.sampled_from(NAMES)
+numbers, names = st.integers(0, 3), one_of(NAMES)
 makers = st.sampled_from(OPENS) | st.sampled_from(LOOKUPS)
-calls = st.one_of(makers, st.sampled_from(LOOKUPS), *[expressions(USES)] * 3, expressions(EVENTS))
+calls = st.one_of(makers, st.sampled_from(LOOKUPS), *[one_of(USES)] * 3, one_of(EVENTS))
 steps = st.lists(st.tuples(calls, numbers, numbers, names), min_size=10, max_size=40)
 
 
@@ -108,7 +117,8 @@ def outcomes(originals, folder, steps, patch):
     with contextlib.chdir(folder), patch() as undo, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for call, first, second, name in steps:
-            scope = {"objects": objects, "n": name, "undo": undo}
+            scope = {"objects": objects, "n": name, "undo": undo, "copy": copy, "os": os}
+            scope |= {"filled": filled, "visited": visited}
             if objects:
                 scope |= {"o": objects[~first % len(objects)], "p": objects[~second % len(objects)]}
             try:

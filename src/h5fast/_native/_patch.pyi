@@ -1,6 +1,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import Any, final
+from typing import Any, Self, final
 
 from numpy.typing import NDArray
 
@@ -37,7 +37,7 @@ class Descriptor:
     number: int
     inode: tuple[int, int]
     mode: tuple[object, ...]
-    def __init__(self, number: int, mode: tuple[object, ...]) -> None: ...
+    def __new__(cls, number: int, mode: tuple[object, ...]) -> Self: ...
     def shared(self, inode: tuple[int, ...]) -> Descriptor:
         """The one descriptor of this file, however often it is open, as in libhdf5."""
 
@@ -60,7 +60,7 @@ class Source:
     is_serving: bool
     is_eager: bool  # every shadow has an identifier
     is_closed: bool
-    def __init__(self, handle: FileHandle) -> None: ...
+    def __new__(cls, handle: FileHandle) -> Self: ...
     def shadows(self) -> list[Shadow]: ...
     def borrow(self, descriptor: int) -> bool:
         """Read through this descriptor from now on. False if a call is using the old one."""
@@ -78,7 +78,7 @@ class Shadow:
     known_dtype: Any
     used: int  # a bit for each kind of use that h5py would have remembered
     is_file: bool
-    def __init__(self, source: Source, ours: Any, identifier: Any = None) -> None: ...
+    def __new__(cls, source: Source, ours: Any, identifier: Any = None) -> Self: ...
     @property
     def attrs(self) -> Any: ...
     def attempt(
@@ -119,4 +119,4 @@ def hook_fact(
     whose ``__init__`` has run."""
 
 def hook_call(original: _Function, serve: _Function) -> _Function:
-    """A function that tries ``serve`` first. It adds no frame, so h5py's warnings name the caller."""
+    """A function that tries ``serve`` first. It adds no frame, so warnings name the caller."""

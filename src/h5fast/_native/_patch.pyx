@@ -399,7 +399,7 @@ cdef Shadow shadow_of(theirs):
 
 
 cdef int hand_over(theirs, Shadow shadow) except -1:
-    """h5py's method looks in its caches first, so a closed dataset must have filled them by then."""
+    """h5py's method looks in its caches first, so a closed dataset must fill them beforehand."""
     if shadow.used and shadow.owner is None and type(theirs) is Dataset:
         theirs.id
     return 0

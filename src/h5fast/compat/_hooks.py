@@ -18,7 +18,16 @@ from h5py._objects import phil
 
 from .._native._handles import wrap
 from .._native._nodes import walk
-from .._native._patch import Shadow, hook, hook_call, hook_fact, hook_index, open_sources, register, served
+from .._native._patch import (
+    Shadow,
+    hook,
+    hook_call,
+    hook_fact,
+    hook_index,
+    open_sources,
+    register,
+    served,
+)
 from .._types.names import unescape_name
 from . import _opening
 from ._opening import adopt, before_libhdf5_opens, open_file, shadow_for
@@ -49,7 +58,9 @@ def _look_up(original: _Function, group: Any, name: Any) -> Any:
         if type(name) is h5py.Reference and source.is_serving:
             with contextlib.suppress(*H5PY_ERRORS):
                 found = h5py.h5r.dereference(name, _identifier(group))
-                if isinstance(found, h5d.DatasetID | h5py.h5g.GroupID) and (shadow := shadow_for(found, source)):
+                if isinstance(found, h5d.DatasetID | h5py.h5g.GroupID) and (
+                    shadow := shadow_for(found, source)
+                ):
                     return served(Group if shadow.node.kind == "group" else Dataset, shadow)
         group = Group(_identifier(group))
         if source.folder and isinstance(name, str | bytes):
@@ -76,7 +87,9 @@ def _look_up_beside(folder: bytes, group_id: Any, name: str | bytes) -> Any:
     return Dataset(found, readonly=True)
 
 
-def _get(original: _Function, group: Any, name: Any, default: Any = None, *rest: Any, **options: Any) -> Any:
+def _get(
+    original: _Function, group: Any, name: Any, default: Any = None, *rest: Any, **options: Any
+) -> Any:
     if rest or options:
         return _ask(original, group, name, default, *rest, **options)
     try:
@@ -164,7 +177,7 @@ def _file(shadow: Shadow) -> Any:
 
 
 def _close(original: _Function) -> _Function:
-    def close(self: Any) -> None:
+    def close(self: Any) -> Any:
         with phil:
             if (shadow := self._h5fast) is None:
                 return original(self)
@@ -258,7 +271,9 @@ def _make_hooks() -> dict[tuple[Any, str], _Function]:
         (AttributeManager, "get"): method(_get_attribute),
         (AttributeManager, "__contains__"): method(_has_attribute),
         (AttributeManager, "__len__"): method(lambda shadow: len(shadow.attrs)),
-        (AttributeManager, "__iter__"): functools.partial(_iterate, names_of=lambda s: iter(s.attrs)),
+        (AttributeManager, "__iter__"): functools.partial(
+            _iterate, names_of=lambda s: iter(s.attrs)
+        ),
         (Dataset, "__getitem__"): hook_index,
         (Dataset, "read_direct"): method(Shadow.read_direct, mark=_mark(read_direct), adopts=True),
         **{(Dataset, name): fact(get, _mark(attrgetter(name))) for name, get in facts.items()},
@@ -281,7 +296,7 @@ def install() -> None:
             if (owner, name) not in _wrappers:
                 member = originals[owner, name] = getattr(owner, name)
                 if isinstance(member, property):
-                    wrapper = member.getter(make(member.fget))
+                    wrapper: Any = member.getter(make(member.fget))
                     wrapper.__doc__ = member.__doc__
                 else:
                     wrapper = functools.wraps(member)(make(member))
@@ -312,8 +327,8 @@ def remove() -> None:
 
 def _survey(image: io.BytesIO) -> str:
     with File(image) as file:
-        group, seen = file["g"], []
-        table = group.get("table")
+        group, table = file["g"], file.get("g/table")
+        seen: list[object] = []
         file.visititems(lambda name, found: seen.append((name, found, dict(found.attrs))))
         seen += [list(file), len(group), "g/x" in file, file.mode, table.parent, table.size]
         seen += [table[1], table["a"], table.fields("b")[:], np.asarray(table), table.compression]

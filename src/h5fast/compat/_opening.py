@@ -19,7 +19,15 @@ from h5py._objects import phil
 from .._errors import Error
 from .._native._files import FileHandle
 from .._native._handles import wrap
-from .._native._patch import Descriptor, Shadow, can_serve, count_open, descriptor_of, leave, open_sources
+from .._native._patch import (
+    Descriptor,
+    Shadow,
+    can_serve,
+    count_open,
+    descriptor_of,
+    leave,
+    open_sources,
+)
 from .._open.opening import open_content
 from .._open.options import make_settings
 from .._open.urls import transport_of_fsspec_file
@@ -49,7 +57,9 @@ class _Access(NamedTuple):
     settings: dict[str, Any]
 
 
-def open_file(file: Any = None, /, name: Any = None, mode: Any = "r", *rest: Any, **options: Any) -> Any:
+def open_file(
+    file: Any = None, /, name: Any = None, mode: Any = "r", *rest: Any, **options: Any
+) -> Any:
     """In place of ``File.__init__``."""
     if file._h5fast is not None:  # opened again, as some subclasses do
         del file._h5fast
@@ -59,7 +69,7 @@ def open_file(file: Any = None, /, name: Any = None, mode: Any = "r", *rest: Any
         return leave("a file opened for writing")
     if rest or not options.keys() <= _OPTIONS:
         return leave("an unusual option of File")
-    if type(file) is not h5py.File and _overrides(type(file)):
+    if type(file) is not h5py.File and _overrides(file.__class__):
         return leave("a subclass of File that overrides its methods")
     config = h5py.get_config()
     if (config.complex_names, config.bool_names) != (("r", "i"), (b"FALSE", b"TRUE")):
@@ -171,7 +181,9 @@ def _open_remote(stream: Any, settings: dict[str, Any]) -> Source:
     is_cached = getattr(getattr(stream, "cache", None), "name", "") in ("mmap", "all", "parts")
     try:
         transport = None if is_cached else transport_of_fsspec_file(stream, settings)
-        source = transport and _source(open_content(transport.name, transport, settings), size=stream.size)
+        source = transport and _source(
+            open_content(transport.name, transport, settings), size=stream.size
+        )
     except Exception as error:  # each file system has classes of its own
         raise _Declined(f"a remote file that raised {type(error).__name__}") from None
     if not source:
@@ -179,7 +191,9 @@ def _open_remote(stream: Any, settings: dict[str, Any]) -> Source:
     return source
 
 
-def before_libhdf5_opens(name: Any = None, flags: Any = 0, fapl: Any = None, *_: Any, **__: Any) -> Any:
+def before_libhdf5_opens(
+    name: Any = None, flags: Any = 0, fapl: Any = None, *_: Any, **__: Any
+) -> Any:
     """libhdf5 shares or refuses a file that it has open, so it must know of those that we have."""
     if name is _NO_FILE:
         raise _Declined(flags, fapl)
@@ -191,7 +205,11 @@ def before_libhdf5_opens(name: Any = None, flags: Any = 0, fapl: Any = None, *_:
                     source.connect()
         if len(_modes) >= _MOST_MODES:
             _modes.clear()
-        if inode and flags in (h5f.ACC_RDONLY, h5f.ACC_SWMR_READ) and isinstance(fapl, h5py.h5p.PropFAID):
+        if (
+            inode
+            and flags in (h5f.ACC_RDONLY, h5f.ACC_SWMR_READ)
+            and isinstance(fapl, h5py.h5p.PropFAID)
+        ):
             mode = flags, fapl.get_file_locking()
             # After a refusal the old mode still holds, so two in turn match neither.
             differs = _modes.get(inode, mode) != mode
@@ -205,7 +223,9 @@ def adopt(theirs: Any, parent: Source | None = None) -> None:
     with phil, contextlib.suppress(*H5PY_ERRORS):
         if cls is h5py.Dataset and math.prod(theirs.id.shape or ()) < _LEAST_ADOPTED_ITEMS:
             return
-        if cls in (h5py.File, h5py.Group, h5py.Dataset) and (shadow := shadow_for(theirs.id, parent)):
+        if cls in (h5py.File, h5py.Group, h5py.Dataset) and (
+            shadow := shadow_for(theirs.id, parent)
+        ):
             shadow.owner, shadow.is_file = weakref.ref(theirs), cls is h5py.File
             theirs._h5fast = shadow
 
@@ -218,7 +238,11 @@ def shadow_for(identifier: Any, parent: Source | None) -> Shadow | None:
             file_id = h5i.get_file_id(identifier)
             access = file_id.get_access_plist()
             # The numbers differ for a file that is mounted in another.
-            if file_id.get_intent() or access.get_driver() != h5fd.SEC2 or file_id.fileno != found.fileno:
+            if (
+                file_id.get_intent()
+                or access.get_driver() != h5fd.SEC2
+                or file_id.fileno != found.fileno
+            ):
                 return None
             descriptor, settings = file_id.get_vfd_handle(), _settings(access.get_cache()[2])
             source = _source(open_content("", (descriptor, 0, -1), settings), descriptor)

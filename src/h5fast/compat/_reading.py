@@ -102,7 +102,11 @@ def _is_decoded(type_id: Any) -> bool:
         return _is_decoded(type_id.get_super())
     if kind == h5t.VLEN:
         base = type_id.get_super()
-        return base.get_class() in (h5t.INTEGER, h5t.FLOAT) and base.dtype.isnative and _is_decoded(base)
+        return (
+            base.get_class() in (h5t.INTEGER, h5t.FLOAT)
+            and base.dtype.isnative
+            and _is_decoded(base)
+        )
     return kind == h5t.STRING or (dtype.char in "?bBhHiIlLqQefdFD" and _is_copied(type_id))
 
 

@@ -1,4 +1,4 @@
-"""A file that h5fast serves for h5py, and libhdf5's own objects in it, made when they are needed."""
+"""A file that h5fast serves for h5py, and libhdf5's own objects in it, made as needed."""
 
 from __future__ import annotations
 
