@@ -75,7 +75,8 @@ cdef class Reader:
                 if block == NULL:
                     raise MemoryError
                 length, info.shape[0] = info.shape[0], BLOCK_ROWS
-                out = h5fast.h5fast_tensor(block, h5fast.H5FAST_F64, info.ndim, info.shape, NULL)
+                out = h5fast.h5fast_tensor(
+                    block, h5fast.H5FAST_F64, info.ndim, &info.shape[0], NULL)
                 while row < length:
                     check(h5fast.h5fast_stream_read(stream, row, &out, &rows, &error), &error)
                     for i in range(rows * width):

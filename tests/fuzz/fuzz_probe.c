@@ -17,7 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     REQUIRE(error.status == status && strncmp(error.message, "input: ", 7) == 0);
     for (const char *text = error.message; *text; text++) REQUIRE((uint8_t)*text >= ' ');
   } else {
-    if (source->in_archive && !source->has_unverified_crc) {
+    if (source->in_archive && !source->crc) {
       REQUIRE(source->size <= MAX_BYTES);
     } else {
       REQUIRE(source->bytes >= data && source->size <= data + size - source->bytes);
