@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 
 import h5fast
 from h5fast._sparse import stored
-from h5fast._sparse.rows import gather
 from support.strategies import select, selections, targets
 
 STYLES = ["csr", "csc", "old csr", "old csc", "10x"]
@@ -74,7 +73,7 @@ def test_rows_are_scipys(
             patch.setattr(stored, "_BAND_ENTRIES", 100)
         matrix = h5fast.SparseMatrix(file["X"])
         assert (matrix.shape, matrix.dtype, matrix.nnz) == (shape, dense.dtype, len(file["X/data"]))
-        np.testing.assert_array_equal(matrix.read(), dense, strict=True)
+        np.testing.assert_array_equal(np.asarray(matrix), dense, strict=True)
         for _ in range(3):
             rows = data.draw(selections(shape[:1]))
             expected = dense[select(np.arange(shape[0]), rows)]
@@ -219,19 +218,6 @@ def test_a_pickle_holds_no_data_and_notices_a_change(tmp_path):
     (tmp_path / "new.h5").replace(tmp_path / "x.h5")
     with pytest.raises(h5fast.FileChangedError):
         pickle.loads(pickled).read(0)
-
-
-def test_rows_are_gathered_from_blocks_of_several_files(tmp_path):
-    first = write_random(tmp_path / "a.h5", "csr", (9, 20), 5)
-    second = write_random(tmp_path / "b.h5", "csc", (7, 20), 5, index_dtype="u8", seed=1)
-    with h5fast.File(tmp_path / "a.h5") as a, h5fast.File(tmp_path / "b.h5") as b:
-        requests = [(stored.StoredMatrix(file["X"]), range(2, 6)) for file in (a, b)]
-        blocks = stored.read_rows(requests)
-    out = np.empty((3, 20), "f4")
-    gather(blocks, [1, 0, 1], [3, 0, 0]).scatter(out)
-    np.testing.assert_array_equal(out, [second[5], first[2], second[2]])
-    with pytest.raises(IndexError):
-        gather(blocks, [1], [4])
 
 
 def test_nothing_is_imported_before_it_is_needed(path):

@@ -1,6 +1,5 @@
 """These trust their arrays, which are contiguous, and checked by _sparse/."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,12 +13,8 @@ def may_repeat(offsets: _Integers, columns: NDArray[Any], width: int) -> bool:
 def order_by_row(rows: _Integers, starts: _Integers) -> _Integers:
     """The stable order that sorts ``rows``, given where each row starts. Overwrites ``starts``."""
 
-def gather(
-    blocks: Sequence[tuple[_Integers, NDArray[Any], NDArray[Any], int]],
-    which: _Integers,
-    rows: _Integers,
-) -> tuple[_Integers, NDArray[Any], NDArray[Any]]:
-    """The offsets, columns and values of row ``rows[i]`` of ``blocks[which[i]]``, for each i."""
+def take(entries: NDArray[Any], starts: _Integers, offsets: _Integers) -> NDArray[Any]:
+    """A new array in which the entries from ``starts[i]`` lie between ``offsets[i : i + 2]``."""
 
 def scatter(
     offsets: _Integers, columns: NDArray[Any], values: NDArray[Any], out: NDArray[Any]

@@ -16,12 +16,6 @@ cdef enum:
     MOST_MARKS = 1 << 20
 
 
-cdef struct Run:
-    const char *columns
-    const char *values
-    int64_t count
-
-
 def may_repeat(const int64_t[::1] offsets, const column_t[::1] columns, int64_t width):
     cdef Py_ssize_t row, rows = offsets.shape[0] - 1
     cdef int64_t entry, mark
@@ -55,37 +49,15 @@ def order_by_row(const int64_t[::1] rows, int64_t[::1] starts):
     return order
 
 
-def gather(blocks, const int64_t[::1] which, const int64_t[::1] rows):
-    cdef Py_ssize_t i, count = rows.shape[0]
-    cdef cnp.ndarray offsets, columns, values, first_columns, first_values
-    _, first_columns, first_values, width = blocks[0]
-    cdef size_t column_size = first_columns.itemsize, value_size = first_values.itemsize
-    cdef bytearray memory = bytearray(count * sizeof(Run))
-    cdef Run *runs = <Run *><char *>memory
-    cdef const int64_t *bounds
-    new_offsets = np.zeros(count + 1, np.int64)
-    cdef int64_t[::1] starts = new_offsets
-    if which.shape[0] != count:
-        raise ValueError("each row needs its block")
-    for i in range(count):
-        if i == 0 or which[i] != which[i - 1]:
-            offsets, columns, values, block_width = blocks[which[i]]
-            if block_width != width or not cnp.PyArray_EquivArrTypes(values, first_values):
-                raise ValueError("the blocks must have one width and one type")
-        if not 0 <= rows[i] < offsets.shape[0] - 1:
-            raise IndexError(f"the block has no row {rows[i]}")
-        bounds = <const int64_t *>offsets.data + rows[i]
-        runs[i] = Run(columns.data + bounds[0] * column_size, values.data + bounds[0] * value_size,
-                      bounds[1] - bounds[0])
-        starts[i + 1] = starts[i] + runs[i].count
-    columns = np.empty(starts[count], first_columns.dtype)
-    values = np.empty(starts[count], first_values.dtype)
+def take(cnp.ndarray entries not None, const int64_t[::1] starts, const int64_t[::1] offsets):
+    cdef cnp.ndarray taken = np.empty(offsets[starts.shape[0]], entries.dtype)
+    cdef size_t size = entries.itemsize
+    cdef Py_ssize_t row
     with nogil:
-        for i in range(count):
-            memcpy(columns.data + starts[i] * column_size, runs[i].columns,
-                   runs[i].count * column_size)
-            memcpy(values.data + starts[i] * value_size, runs[i].values, runs[i].count * value_size)
-    return new_offsets, columns, values
+        for row in range(starts.shape[0]):
+            memcpy(taken.data + offsets[row] * size, entries.data + starts[row] * size,
+                   (offsets[row + 1] - offsets[row]) * size)
+    return taken
 
 
 cdef inline void place(char *row, const column_t *columns, const char *values, int64_t count,

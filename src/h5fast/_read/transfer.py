@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from .._boxes import Box, cut, slices
 from .._devices import staging as _staging
 from .._devices.tensor_target import Block, TensorTarget
-from .._errors import DTypeError
 from .._native import _arrays
 from .._native._arrays import number_kind
 from .._native._nodes import Node, check_limit
@@ -21,7 +20,7 @@ from .._native._plan import Plan, allocate_whole
 from .._native._selection import Selection
 from .._types import casting as _casting
 from .._types.casting import Casting
-from .._types.conversion import convert_into
+from .._types.conversion import convert_checked
 from .items import map_into, read_values
 from .progress import Callback
 from .scaling import UNSCALED, Scaling
@@ -207,12 +206,7 @@ class Transfer:
             values = self._read_unconverted(node, selection, stored, threads).reshape(target.shape)
             if scaling.is_scaled:
                 values = scaling.apply(values, target.dtype)
-            if _casting.native(values.dtype) == _casting.native(target.dtype):
-                target[...] = values
-                continue
-            if not self._saturate:
-                _check_range(node, values, target.dtype)
-            convert_into(target, values)
+            convert_checked(node.where, target, values, self._saturate)
 
     def _read_unconverted(
         self, node: Node, selection: Selection | None, stored: np.dtype[Any] | None, threads: int
@@ -227,21 +221,6 @@ class Transfer:
         inner.add(node, selection, values, stored=stored)
         inner.run(threads)
         return values
-
-
-def _check_range(node: Node, values: NDArray[Any], target: np.dtype[Any]) -> None:
-    if target.kind in "iu" and values.size:
-        limits = np.iinfo(target)
-        least, most = values.min(), values.max()
-        if (
-            not np.isfinite([least, most]).all()
-            or int(least) < limits.min
-            or int(most) > limits.max
-        ):
-            raise DTypeError(
-                f"{node.where}: a value does not fit {target}; choose a wider type, or pass "
-                'casting="unsafe" to saturate'
-            )
 
 
 def read_into(dataset: Node, target: Target, threads: int, casting: Casting | None = None) -> None:

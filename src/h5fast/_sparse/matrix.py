@@ -7,7 +7,7 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from .._errors import DTypeError, IndexValueError, UnsupportedError, refuse_h5py_object, some
 from .._h5py.base import HLObject
@@ -108,6 +108,11 @@ class SparseMatrix:
         fits = len(block.values) < 2**31
         offsets = block.offsets.astype(block.columns.dtype) if fits else block.offsets
         return csr_array((block.values, block.columns, offsets), (block.height, block.width))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError(f"{self._stored.where}: a dense array of it is always a copy")
+        return np.asarray(self.read(), dtype)
 
     def _select(self, rows: Any) -> Selection:
         if isinstance(rows, tuple) and sum(index is not ... for index in rows) > 1:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from .._native import _sparse
 
@@ -25,12 +24,10 @@ class SparseRows(NamedTuple):
     def height(self) -> int:
         return len(self.offsets) - 1
 
-    @property
-    def nbytes(self) -> int:
-        return self.offsets.nbytes + self.columns.nbytes + self.values.nbytes
-
-    def take(self, rows: ArrayLike) -> SparseRows:
-        return gather([self], np.zeros_like(rows), rows)
+    def take(self, rows: Integers) -> SparseRows:
+        starts, offsets = self.offsets[:-1][rows], offsets_of(np.diff(self.offsets)[rows])
+        columns = _sparse.take(self.columns, starts, offsets)
+        return SparseRows(offsets, columns, _sparse.take(self.values, starts, offsets), self.width)
 
     def scatter(self, out: NDArray[Any]) -> None:
         """Write every element of ``out``, which has the values' type and a row for each row."""
@@ -45,12 +42,6 @@ class SparseRows(NamedTuple):
             dense = np.empty(out.shape, out.dtype)
             self.scatter(dense)
             out[...] = dense
-
-
-def gather(blocks: Sequence[SparseRows], which: ArrayLike, rows: ArrayLike) -> SparseRows:
-    """A copy of row ``rows[i]`` of ``blocks[which[i]]``, for each i. The blocks share a type."""
-    numbers = (np.ascontiguousarray(each, np.int64) for each in (which, rows))
-    return SparseRows(*_sparse.gather(blocks, *numbers), blocks[0].width)
 
 
 def column_dtype(width: int) -> np.dtype[Any]:
