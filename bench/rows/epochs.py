@@ -7,6 +7,7 @@ shows the limit.
 from __future__ import annotations
 
 import importlib.util
+import itertools
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -249,14 +250,18 @@ def build(make: Callable[[Data], Job], patience: float, data: Data, threads: int
     job, case = _case(make, data, threads)
     steps = len(job.order())
 
-    def add(who: str, label: str, read: Reader, most: float = np.inf) -> None:
-        case.spelling(who, label)(
-            lambda stack: lambda: consume(read(job), steps, most * data.scale)
+    def add(who: str, label: str, read: Reader) -> None:
+        case.spelling(who, label)(lambda stack: lambda: consume(read(job)))
+
+    def add_data_loader(who: str, workers: int, seconds: float) -> None:
+        limits = itertools.chain([0], itertools.repeat(seconds))  # a few batches warm it up
+        case.spelling(who, f"DataLoader, {workers} workers")(
+            lambda stack: lambda: consume(readers.by_data_loader(job, workers), steps, next(limits))
         )
 
     add(H5FAST, "Loader", readers.by_h5fast)
-    add(H5PY, "two workers", partial(readers.by_data_loader, workers=2), patience)
-    add(NO_WORKERS, "DataLoader", partial(readers.by_data_loader, workers=0), PATIENCE)
+    add_data_loader(H5PY, 2, patience)
+    add_data_loader(NO_WORKERS, 0, PATIENCE)
     add(NPY, "one thread", readers.by_memory_map)
     add(NPY, "threads", partial(readers.by_memory_map, in_parallel=case.in_parallel))
     if job.block_rows:  # for the others, the Loader's order is the DataLoader's
@@ -274,7 +279,8 @@ def build(make: Callable[[Data], Job], patience: float, data: Data, threads: int
 def build_overlap(data: Data, threads: int) -> Case:
     """A step that sleeps, as one waits for a GPU, for as long as a batch takes to load.
 
-    Loading and steps in turn take twice as long as either, so 2x is a perfect overlap.
+    Loading and steps in turn take twice as long as either, so 2x is a perfect overlap. Here the
+    first step must wait for a fifth of the data, which leaves 1.67x.
     """
     job, case = _case(images, data, threads)
     steps = len(job.order())
