@@ -142,6 +142,15 @@ def test_a_file_rewritten_again_and_again_is_never_stale(path, report):
     assert report.reads == 30
 
 
+def test_a_file_object_can_be_opened_again(path, report):
+    file = h5py.File(path)
+    for _ in range(2):
+        file.close()
+        file.__init__(path)
+        assert file.id.valid and file.driver == "sec2"
+        equal(file["x"][...])
+
+
 def test_a_file_that_this_process_is_writing(path, report):
     with h5py.File(path, "r+", locking=False) as writer, h5py.File(path, locking=False) as reader:
         writer["x"][0, 0] = -1  # and not flushed

@@ -28,7 +28,8 @@ DESCRIPTOR_FOLDER = <bytes>H5FAST_DESCRIPTOR_FOLDER
 cdef object NUMPY_INTEGER = np.integer
 cdef object NO = NotImplemented
 # Any other exception comes from a signal handler, such as a TimeoutError, and must get through.
-cdef tuple PLAIN_ERRORS = (OSError, MemoryError, IndexError, TypeError, UnicodeEncodeError)
+cdef tuple PLAIN_ERRORS = (
+    OSError, MemoryError, IndexError, TypeError, ValueError, UnicodeEncodeError)
 
 cdef object Group, Dataset, AttributeManager, adopt
 cdef set earlier = set()

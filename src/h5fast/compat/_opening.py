@@ -61,8 +61,9 @@ def open_file(
     file: Any = None, /, name: Any = None, mode: Any = "r", *rest: Any, **options: Any
 ) -> Any:
     """In place of ``File.__init__``."""
-    if file._h5fast is not None:  # opened again, as some subclasses do
-        del file._h5fast
+    vars(file).pop("_h5fast", None)
+    if "_id" in vars(file):
+        return leave("a File object that is opened again")
     if not is_enabled or name is None or isinstance(name, h5py._objects.ObjectID):
         return NotImplemented
     if type(mode) is not str or mode != "r":

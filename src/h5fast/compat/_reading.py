@@ -85,7 +85,12 @@ class Reading:
         return np.dtype([(name, self.dtype[name]) for name in names])
 
 
-reading_for = functools.lru_cache(maxsize=1024)(Reading)
+@functools.lru_cache(maxsize=1024)
+def reading_for(stored: Type) -> Reading:
+    try:
+        return Reading(stored)
+    except (KeyError, RuntimeError) as error:  # libhdf5's, which h5py is to raise for itself
+        raise TypeError from error
 
 
 def _is_copied(type_id: Any) -> bool:
