@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from .._native._nodes import Node
 from .._read.shapes import shape_of
 from .._sparse.stored import StoredMatrix
 from .._types.casting import is_long_double
-from .buffers import Resident, RollingBuffer
+from .buffers import Residents, RollingBuffer
 from .collating import Batch, Collator, Held
 from .columns import Call, Column
 from .field import Field
@@ -32,6 +32,8 @@ from .threads import Jobs
 #: Samples are looked up this many at a time, and the columns that are kept read this far ahead.
 _GROUP_SAMPLES = 4096
 _GROUP_BYTES = 16 << 20
+#: It takes about this much under way to keep a network busy.
+_FETCHED_AHEAD_BYTES = 64 << 20
 
 
 def column_of(
@@ -69,6 +71,7 @@ class Batcher:
         self,
         columns: list[Column],
         strategy: Strategy,
+        batch_size: int,
         index_key: str | None,
         new_block: NewBlock,
         threads: int,
@@ -80,20 +83,19 @@ class Batcher:
                 raise ValueError(f"a batch would have two entries called {key!r}; rename a field")
         self._strategy, self._index_key, self._threads = strategy, index_key, threads
         self._numbering = columns[0].numbering
-        self._residents = {column.key: Resident(column) for column in strategy.resident}
+        self._residents = Residents(strategy.resident)
         self._buffer_pool = Pool()
         self._is_remote = any(column.is_remote for column in columns)
-
-    @property
-    def workers(self) -> int:
-        """How many batches to make at once. A rolling buffer serves one, and reads meanwhile."""
-        if self._strategy.rolling:
-            return 1
-        return 4 if self._is_remote else 2
+        #: How many batches to make at once. A rolling buffer serves one, and reads meanwhile.
+        self.workers = 1 if strategy.rolling else min(threads, 2)
+        fetched = [c for c in columns if c.is_remote and c not in strategy.resident]
+        if fetched and not strategy.rolling:
+            batch_bytes = batch_size * sum(column.row_bytes for column in fetched)
+            self.workers = int(np.clip(_FETCHED_AHEAD_BYTES // max(batch_bytes, 1), 3, 16))
 
     def read(self, samples: Integers, keys: Keys) -> Batch:
         located, call = self._numbering.locate(samples), Call(self._threads)
-        self._require(located, call)
+        self._residents.require([located], call)
         return self._make(located, {}, keys, call)
 
     def jobs(self, total: int, share: Share, keys: Keys, first: int, poll: Any) -> Jobs:
@@ -101,16 +103,30 @@ class Batcher:
         source = self._rolling_jobs if self._strategy.rolling else self._plain_jobs
         return source(total, share, keys, first, Call(self._threads, poll))
 
+    def _groups(self, total: int, share: Share, keys: Keys, first: int) -> Iterator[Located]:
+        """All that remains of a sequential or uniform pass."""
+        start, stop = (share.start + share.before(step) for step in (first, share.steps))
+        for at in range(start, stop, _GROUP_SAMPLES):
+            end = min(at + _GROUP_SAMPLES, stop)
+            yield self._numbering.locate(samples_at(self._strategy, total, keys, at, end))
+
     def _plain_jobs(self, total: int, share: Share, keys: Keys, first: int, call: Call) -> Jobs:
-        row_bytes = sum(column.row_bytes for column in self._strategy.resident)
+        resident = self._strategy.resident
+        is_shuffled = self._strategy.order != "sequential"
+        # The first batches would ask for nearly every block, but in many small reads.
+        if any(c.is_remote or (is_shuffled and c.grains.max() > 1) for c in resident):
+            self._residents.require(self._groups(total, share, keys, first), call)
+        row_bytes = sum(column.row_bytes for column in resident)
         group = max(min(_GROUP_SAMPLES, _GROUP_BYTES // max(row_bytes, 1)) // share.batch_size, 1)
+        own_call = call._replace(threads=-(-call.threads // self.workers))
         for step in range(first, share.steps, group):
             cuts = [share.before(s) for s in range(step, min(step + group, share.steps) + 1)]
             ends = share.start + cuts[0], share.start + cuts[-1]
             located = self._numbering.locate(samples_at(self._strategy, total, keys, *ends))
-            self._require(located, call)
+            self._residents.require([located], call)
             for run in map(slice, np.subtract(cuts, cuts[0]), np.subtract(cuts[1:], cuts[0])):
-                yield partial(self._make, Located(*(each[run] for each in located)), {}, keys, call)
+                batch = Located(*(each[run] for each in located))
+                yield partial(self._make, batch, {}, keys, own_call)
 
     def _rolling_jobs(self, total: int, share: Share, keys: Keys, first: int, call: Call) -> Jobs:
         strategy, plan = self._strategy, self._strategy.rolling
@@ -133,7 +149,7 @@ class Batcher:
                 if step < first:
                     continue
                 located = self._numbering.locate(samples)
-                self._require(located, call)
+                self._residents.require([located], call)
                 held = {
                     each.column.key: buffer.held(each.column, located, slots, each.offsets)
                     for each in self.collators
@@ -143,12 +159,6 @@ class Batcher:
         finally:
             buffer.close()
 
-    def _require(self, located: Located, call: Call) -> None:
-        for collator in self.collators:
-            resident = self._residents.get(collator.column.key)
-            if resident is not None and not resident.is_whole:
-                resident.require(self._numbering.window(located, collator.offsets), call)
-
     def _make(self, located: Located, rolled: dict[str, Held], keys: Keys, call: Call) -> Batch:
         crop_key = None if self._strategy.order == "sequential" else keys.crops
         boxes, batch, targets = Boxes(), {}, []
@@ -157,7 +167,7 @@ class Batcher:
             held = rolled.get(column.key)
             if isinstance(column, AttributeColumn):
                 held = Held(column.store, located.parts[:, None])
-            elif resident := self._residents.get(column.key):
+            elif resident := self._residents.by_key.get(column.key):
                 held = Held(resident.store, self._numbering.window(located, collator.offsets))
             arrays, target = collator.start(located, held, crop_key, boxes, call)
             batch |= arrays

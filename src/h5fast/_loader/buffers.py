@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,15 +16,17 @@ from .._native._order import Mixer
 from .collating import Held
 from .columns import Call, Column
 from .memory import Pool
-from .numbering import Integers, Located, intervals_of, ramps
+from .numbering import Integers, Located, groups_of, intervals_of, ramps
 from .strategy import Rolling
-from .threads import Task
+from .threads import Task, run_all
 
 #: Rows are read in pieces of about this size, to bound the memory on their way to their slots.
 _PIECE_BYTES = 32 << 20
 _MOST_PIECE_ROWS = 2**19
 #: A column that is kept is read in blocks of this size, or of one chunk.
 _BLOCK_BYTES = 256 << 10
+#: Reads of remote columns overlap, so that none leaves the network idle as it starts and ends.
+_REMOTE_READS = 4
 
 
 def _piece_rows(column: Column) -> int:
@@ -31,31 +35,58 @@ def _piece_rows(column: Column) -> int:
 
 
 class Resident:
-    """A column with a slot for every row. A block is read when it is first needed."""
+    """A column with a slot for every row. Only the blocks that are asked for are read."""
 
     def __init__(self, column: Column) -> None:
-        self._column = column
+        self.column = column
         self._edges = column.edges(max(_BLOCK_BYTES // max(column.row_bytes, 1), column.best_rows))
-        self._is_missing = np.ones(len(self._edges) - 1, bool)
-        self.is_whole = False
+        #: For each block.
+        self.is_missing = np.ones(len(self._edges) - 1, bool)
         self.store = column.new_store(column.numbering.row_count, Pool())
+
+    def blocks_of(self, rows: Integers) -> Integers:
+        return intervals_of(self._edges, rows.ravel())
+
+    def reads(self, blocks: Integers, call: Call) -> list[Callable[[], None]]:
+        """Calls that between them read those of the blocks that are missing."""
+        blocks = np.unique(blocks[self.is_missing[blocks]])
+        lengths = self._edges[blocks + 1] - self._edges[blocks]
+        runs = groups_of(lengths, _piece_rows(self.column))
+        return [partial(self._read, blocks[run], lengths[run], call) for run in runs]
+
+    def _read(self, blocks: Integers, lengths: Integers, call: Call) -> None:
+        rows = ramps(lengths) + self._edges[blocks].repeat(lengths)
+        self.column.load(self.store, rows, rows, call)
+        self.is_missing[blocks] = False
+
+
+class Residents:
+    """All the columns that are kept, which are read together."""
+
+    def __init__(self, columns: list[Column]) -> None:
+        self.by_key = {column.key: Resident(column) for column in columns}
+        self._unfinished = list(self.by_key.values())
+        self._at_once = _REMOTE_READS if any(column.is_remote for column in columns) else 1
         self._locks: dict[int, threading.Lock] = {}  # a forked child may inherit one that is held
 
-    def require(self, rows: Integers, call: Call) -> None:
-        column, edges = self._column, self._edges
+    def require(self, groups: Iterable[Located], call: Call) -> None:
+        """Read what these samples need."""
+        if not self._unfinished:
+            return
         with self._locks.setdefault(os.getpid(), threading.Lock()):
-            blocks = intervals_of(edges, rows.ravel())
-            blocks = np.unique(blocks[self._is_missing[blocks]])
-            if not len(blocks):
-                return
-            lengths = edges[blocks + 1] - edges[blocks]
-            pieces = (lengths.cumsum() - lengths) // _piece_rows(column)
-            cuts = np.flatnonzero(np.diff(pieces, prepend=-1, append=-1))
-            for run in map(slice, cuts, cuts[1:]):
-                wanted = ramps(lengths[run]) + edges[blocks[run]].repeat(lengths[run])
-                column.load(self.store, wanted, wanted, call)
-                self._is_missing[blocks[run]] = False
-            self.is_whole = not self._is_missing.any()
+            unasked = {each: each.is_missing.copy() for each in self._unfinished}
+            for located in groups:
+                for each, flags in unasked.items():
+                    column = each.column
+                    # Between a window's ends, every row counts as needed.
+                    ends = column.numbering.window(located, column.reach)
+                    firsts, lasts = each.blocks_of(ends).reshape(-1, 2).T
+                    flags[firsts.repeat(lasts - firsts + 1) + ramps(lasts - firsts + 1)] = False
+                if not any(flags.any() for flags in unasked.values()):
+                    break
+            wanted = (each.reads(np.flatnonzero(~flags), call) for each, flags in unasked.items())
+            run_all(chain.from_iterable(wanted), self._at_once)
+            self._unfinished = [each for each in unasked if each.is_missing.any()]
 
 
 class RollingBuffer:

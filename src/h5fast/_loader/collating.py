@@ -18,7 +18,7 @@ from .._read.batch import as_padding
 from .._read.scaling import Scaling, as_scaling
 from .._types.conversion import convert_checked
 from .columns import Call, Column, Unpacked
-from .field import crop_of, is_scaled, offsets_of
+from .field import crop_of, is_scaled
 from .memory import Pool
 from .numbering import Integers, Located
 from .numbers import NumberColumn
@@ -46,7 +46,7 @@ class Collator:
     def __init__(self, column: Column, pool: Pool) -> None:
         self.column, self.pool = column, pool
         field, key = column.field, column.key
-        self.offsets = offsets_of(field.window)
+        self.offsets = column.offsets
         self._has_window = field.window is not None
         self._rank = 1 if column.is_ragged else column.shapes.shape[1]
         crop = crop_of(field)

@@ -19,7 +19,7 @@ from .._errors import DTypeError
 from .._native._files import virtual_sources
 from .._native._nodes import Node
 from .._types.casting import as_dtype, check_cast, scaled_dtype
-from .field import Field, is_scaled
+from .field import Field, is_scaled, offsets_of
 from .memory import Pool
 from .numbering import Integers, Numbering, intervals_of, subdivide
 
@@ -57,6 +57,9 @@ class Column(ABC):
         self.key, self.field, self.nodes, self.numbering = key, field, nodes, numbering
         self.is_remote = any(node.is_remote for node in nodes)
         self.scratch = Pool()
+        #: The rows of a sample, counted from its own; and the lowest and highest of those.
+        self.offsets = offsets_of(field.window)
+        self.reach = np.array([self.offsets.min(), self.offsets.max()])
 
     def where(self, part: int = 0) -> str:
         return f"{self.nodes[part].where}: field {self.key!r}"

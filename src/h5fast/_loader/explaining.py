@@ -6,7 +6,6 @@ import math
 
 from .._inspect.listing import format_size
 from .columns import Column
-from .field import offsets_of
 from .strategy import MIXED_BLOCKS, Job, Strategy, is_costly, total_bytes
 
 
@@ -67,7 +66,7 @@ def explain(
     if plan and decodes >= 1.5:
         needed = sum(total_bytes(c) for c in columns if c in plan.columns + strategy.resident)
         advice.append(f"buffer_bytes={needed} would hold everything, and decode it only once")
-        widest = max(len(offsets_of(column.field.window)) for column in plan.columns)
+        widest = max(len(column.offsets) for column in plan.columns)
         most = 1 if strategy.order == "uniform" else max(plan.slots // MIXED_BLOCKS, 1)
         longest = max(int(c.grains.max()) for c in plan.columns if is_costly(c))
         if longest > most >= widest and strategy.order != "sequential":

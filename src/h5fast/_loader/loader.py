@@ -141,7 +141,7 @@ class Loader:
             stored = [column for column in self._columns if column.field.attribute is None]
             self._strategy = choose(stored, numbering, by_rows, self._job)
             self._batcher: Batcher | None = Batcher(
-                self._columns, self._strategy, index, self._delivery.new_block, survey.threads
+                self._columns, self._strategy, batch_size, index, self._delivery.new_block, survey.threads
             )
             for collator in self._batcher.collators:
                 self._delivery.check(collator.column)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +24,12 @@ def subdivide(edges: Integers, steps: Any) -> Integers:
     counts = -(-np.diff(edges) // steps)
     cuts = ramps(counts) * np.repeat(np.broadcast_to(steps, counts.shape), counts)
     return np.append(np.repeat(edges[:-1], counts) + cuts, edges[-1])
+
+
+def groups_of(lengths: Integers, total: int) -> Iterator[slice]:
+    """Runs of these lengths that each add up to about ``total``."""
+    cuts = np.flatnonzero(np.diff((lengths.cumsum() - lengths) // total, prepend=-1, append=-1))
+    return map(slice, cuts, cuts[1:])
 
 
 def intervals_of(edges: Integers, numbers: Integers) -> Integers:

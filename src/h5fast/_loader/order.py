@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._native._order import even_permutation, key_of, permuted, random_below
-from .numbering import Integers, ramps
+from .numbering import Integers, groups_of, ramps
 from .strategy import Rolling, Strategy
 
 
@@ -85,9 +85,7 @@ def reads_by_blocks(
         given, due = ((shares * t + phases) // turns for t in (turn, turn + 1))
         firsts = lengths * given // shares
         counts = lengths * due // shares - firsts
-        reads = (counts.cumsum() - counts) // rolling.read_samples
-        cuts = np.flatnonzero(np.diff(reads, prepend=-1, append=-1))
-        for run in map(slice, cuts, cuts[1:]):
+        for run in groups_of(counts, rolling.read_samples):
             places = ramps(counts[run]) + firsts[run].repeat(counts[run])
             origins = starts[run].repeat(counts[run])
             if turns > 1:

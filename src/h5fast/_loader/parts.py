@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fnmatch
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -15,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import DTypeError, NotFoundError, ShapeError, printable, some
+from .._native._calls import configuration
 from .._native._files import FileHandle
 from .._native._handles import Handle, wrap
 from .._native._nodes import Node
@@ -58,8 +60,9 @@ class Survey:
         #: The rows of each part. A part that is one sample counts as one row.
         self.lengths: list[int] = []
         self.found: dict[str, list[Any]] = {key: [] for key in fields}
-        self.threads = 0
-        self._options, self._stack = options, stack
+        #: The most that a plan may use.
+        self.threads = sys.maxsize
+        self._options, self._stack, self._cores = options, stack, configuration()["threads"]
         sources = at_one_commit(list_sources(source), options)
         patterns = [parts] if isinstance(parts, str) else list(parts)
         with ExitStack() as cleanup:
@@ -84,7 +87,8 @@ class Survey:
         is_open = isinstance(source, Handle)
         options = self._options if is_open else {"rdcc_nbytes": 0} | self._options
         entered = self._stack.enter_context(opened(source, options, is_one_of_many=True))
-        file, root, self.threads = entered
+        file, root, threads = entered
+        self.threads = min(self.threads, threads or file.options["threads"] or self._cores)
         return [part for pattern in patterns for part in _match(Part(file, root), pattern)]
 
 

@@ -17,7 +17,7 @@ from .columns import Call, Column, Unpacked, grain_of, runs_of
 from .field import Field
 from .items import select
 from .memory import Pool
-from .numbering import Integers, Numbering, intervals_of
+from .numbering import Integers, Numbering, intervals_of, subdivide
 
 #: A slot's own bytes, and malloc's for its row.
 _SLOT_OVERHEAD_BYTES = 32
@@ -62,6 +62,9 @@ class SparseColumn(Column):
     @property
     def best_rows(self) -> int:
         return _BEST_CHUNKS * int(self.grains.max())
+
+    def edges(self, rows: int) -> Integers:
+        return subdivide(self.numbering.row_starts, np.maximum(self.grains, rows))
 
     def decoded_rows(self, starts: Integers, stops: Integers) -> NDArray[Any]:
         parts = intervals_of(self.numbering.row_starts, starts)

@@ -1,17 +1,17 @@
 """Choosing where each column's rows wait, and how well the order can be mixed.
 
-The order follows from this choice, so it rests only on the data's layout and the arguments. A change
-to any constant here changes orders, and so needs a new format of state.
+The order follows from this choice, so it rests only on the data's layout and the arguments. A
+change to any constant here changes orders, and so needs a new format of state.
 """
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from .columns import Column
-from .field import offsets_of
 from .numbering import Integers, Numbering, subdivide
 
 DEFAULT_BUFFER_BYTES = 2**30
@@ -24,12 +24,18 @@ _WORTH_A_REQUEST_BYTES = 1 << 20
 _LEAST_BLOCK_BYTES = 64 << 10
 #: In order, a larger buffer would only delay the first batch.
 _IN_ORDER_BYTES = 64 << 20
-#: The buffer is refilled in about this many reads, so that reading and serving overlap.
-_READS_PER_BUFFER = 32
+#: A block also reads the rows that its last windows reach, so it is made this many times as long.
+_WINDOWS_PER_BLOCK = 8
+#: The buffer is refilled in this many reads, in order and when mixing, so that serving goes on.
+_READS_PER_BUFFER = 8, 32
 _MOST_READ_SAMPLES = 2**17
+#: For local files, and for remote ones.
+_READS_AT_ONCE = 2, 6
 #: With fewer blocks than this, each read takes a share of every one.
 _FEW_BLOCKS = 32
-_SLOT_OVERHEAD_BYTES = 32
+#: The bookkeeping for each slot, and for each sample of a read.
+_SLOT_BYTES, _PLANNING_BYTES = 32, 128
+_MOST_SLOTS = 2**31 - 1
 _MEASURED_BLOCKS = 4096
 
 
@@ -75,13 +81,13 @@ def total_bytes(column: Column) -> int:
 
 
 def _width(column: Column) -> int:
-    return len(offsets_of(column.field.window))
+    return len(column.offsets)
 
 
 def is_costly(column: Column) -> bool:
     """True if reading samples one by one would repeat work, or wait for a server over each."""
     has_window = _width(column) > 1
-    if column.is_remote and (has_window or column.row_bytes < _WORTH_A_REQUEST_BYTES):
+    if column.is_remote and (has_window or column.row_bytes < _WORTH_A_REQUEST_BYTES // 4):
         return True
     return bool(column.grains.max() > (0 if has_window else 1))
 
@@ -104,8 +110,9 @@ def choose(columns: list[Column], numbering: Numbering, by_rows: bool, job: Job)
     costly = [column for column in columns if is_costly(column)]
     small = [column for column in columns if column not in costly and _is_small(column)]
     if sum(map(total_bytes, costly)) <= job.buffer_bytes:
-        decoded = [c for c in columns if c not in costly + small and c.grains.any()]
-        resident = _fitting(costly + small + decoded, job.buffer_bytes)
+        # Keeping these saves decoding or fetching them again in each epoch.
+        others = [c for c in columns if c not in costly + small and (c.grains.any() or c.is_remote)]
+        resident = _fitting(costly + small + others, job.buffer_bytes)
         return Strategy(plain_order, resident, None, job.subset)
 
     # A label's chunks are long, and would be decoded again for every block of images.
@@ -136,63 +143,69 @@ def _check_buffer(job: Job, needed: int, columns: list[Column]) -> None:
 def _plan_rolling(
     columns: list[Column], budget: int, order: str, chosen: Integers | None, count: int, job: Job
 ) -> Rolling:
-    offsets = np.concatenate([offsets_of(column.field.window) for column in columns])
+    offsets = np.concatenate([column.reach for column in columns])
     reach = np.array([offsets.min(), offsets.max()])
     span = int(reach[1] - reach[0])
     row_bytes = max(sum(column.row_bytes for column in columns), 1)
+    longest = max(int(column.grains.max()) for column in columns)
     is_remote = any(column.is_remote for column in columns)
-    fewest_slots = min(job.batch_size, count) * (span + 1)
-    _check_buffer(job, fewest_slots * row_bytes, columns)
-    slots = budget // (row_bytes + _SLOT_OVERHEAD_BYTES)
+    batch_slots = min(job.batch_size, count) * (span + 1)
+    _check_buffer(job, batch_slots * row_bytes, columns)
+
+    def slots_with(overhead: int) -> int:
+        return max(min(budget // (row_bytes + overhead), _MOST_SLOTS), batch_slots)
+
+    slots = slots_with(_SLOT_BYTES)
     if order == "sequential":
-        longest = max(int(column.grains.max()) for column in columns)
-        slots = min(slots, max(_IN_ORDER_BYTES // row_bytes, 4 * longest, 2 * fewest_slots))
-    slots = max(min(slots, 2**31 - 1), fewest_slots)
+        slots = min(slots, max(_IN_ORDER_BYTES // row_bytes, 4 * longest, 2 * batch_slots))
+    # A block that is a little too long for its place in the mix is not worth decoding twice.
+    share = max(slots * 4 // 3 // MIXED_BLOCKS if order == "blocks" else slots // 2, 1)
+    block_rows = max(
+        _WINDOWS_PER_BLOCK * span,
+        min(_LEAST_BLOCK_BYTES // row_bytes, share // 16),
+        _WORTH_A_REQUEST_BYTES // row_bytes if is_remote else 1,
+        *(column.best_rows for column in columns),
+    )
+    ascending = chosen if chosen is None or order == "blocks" else np.sort(chosen)
+    candidates = [_blocks(c, min(block_rows, share), reach[0], ascending) for c in columns]
+    if span or order != "blocks":  # windows overlap, so a share of them is a run of the block
+        candidates = [subdivide(edges, share) for edges in candidates]
+    decodes_for = partial(_count_decodes, columns, reach, ascending)
+    edges = min(candidates, key=partial(decodes_for, share))
 
-    # The rows that a block may have, and that it had better have.
-    most = max(slots // (MIXED_BLOCKS if order == "blocks" else 8), 1)
-    wanted = max(4 * span, *(column.best_rows for column in columns))
-    if is_remote:
-        wanted = max(wanted, _WORTH_A_REQUEST_BYTES // row_bytes)
-    wanted = min(max(wanted, min(_LEAST_BLOCK_BYTES // row_bytes, most // 16)), most)
-    # A block that is a little too long is not worth decoding twice.
-    share = most * 4 // 3 if order == "blocks" else max(slots // 2, 1)
-
-    def blocks_of(leader: Column) -> Integers:
-        numbering = leader.numbering
-        starts = np.maximum(leader.edges(wanted) - reach[0], 0)
-        edges = np.concatenate([numbering.samples_from(starts), numbering.sample_starts])
-        if chosen is not None:  # in any other order than the file's, blocks are only sizes
-            edges = np.sort(chosen).searchsorted(edges)
-        edges.sort(kind="stable")
-        edges = edges[np.diff(edges, prepend=-1) > 0]
-        # Windows overlap, so their shares are runs of a block rather than a scattering.
-        return subdivide(edges, share) if span or order != "blocks" else edges
-
-    def decodes_for(edges: Integers, share: int) -> float:
-        return _count_decodes(columns, reach, edges, share, chosen)
-
-    edges = min(map(blocks_of, columns), key=lambda edges: decodes_for(edges, share))
-    read_samples = max(slots // (_READS_PER_BUFFER if order == "blocks" else 8), 1)
+    read_samples = min(slots // _READS_PER_BUFFER[order == "blocks"], _MOST_READ_SAMPLES)
     own_blocks = -(-(len(edges) - 1) // job.world_size)
-    if order == "blocks" and not span and own_blocks < _FEW_BLOCKS:
-        share, read_samples = max(slots // 2 // own_blocks, 1), max(slots // 2, 1)
-    elif order == "blocks" and not span and own_blocks < MIXED_BLOCKS:
-        share = max(share, slots // own_blocks)
-    if order == "blocks" and -(-count // job.world_size) <= slots and not span:
+    is_scattered = order == "blocks" and not span
+    if is_scattered and -(-count // job.world_size) <= slots:
         share = slots
-    decodes = decodes_for(edges, share)
-    if order == "uniform":  # each read decodes the chunks of all its samples once
-        read_samples = max(slots // 2 // (span + 1), 1)
-        decodes = min(decodes * count / read_samples, max(c.grains.mean() for c in columns) + span)
-    else:
-        read_samples = min(read_samples, max(_MOST_READ_SAMPLES, min(own_blocks, _FEW_BLOCKS)))
-    reads = 6 if is_remote else 2
+    elif order == "uniform" or (is_scattered and own_blocks < _FEW_BLOCKS):
+        # Each read decodes nearly every chunk, so it had better fill all the buffer.
+        slots = slots_with(_SLOT_BYTES + _PLANNING_BYTES)
+        read_samples = max(slots - batch_slots, slots // 2) // (span + 1)
+        share = max(read_samples // own_blocks, 1) if is_scattered else share
+    elif is_scattered:
+        share = max(share, slots // own_blocks)
+    read_samples = max(read_samples, 1)
+    decodes = decodes_for(share, edges)
+    if order == "uniform":
+        decodes = min(count / read_samples, longest + span)
+    reads = _READS_AT_ONCE[is_remote]
     return Rolling(columns, reach, slots, edges, share, read_samples, reads, max(decodes, 1.0))
 
 
+def _blocks(leader: Column, rows: int, first_offset: int, chosen: Integers | None) -> Integers:
+    """The edges, among the epoch's samples, of blocks whose windows start where chunks do."""
+    numbering = leader.numbering
+    own_rows = np.maximum(leader.edges(rows) - first_offset, 0)
+    edges = np.concatenate([numbering.samples_from(own_rows), numbering.sample_starts])
+    if chosen is not None:
+        edges = chosen.searchsorted(edges)
+    edges.sort(kind="stable")
+    return edges[np.diff(edges, prepend=-1) > 0]
+
+
 def _count_decodes(
-    columns: list[Column], reach: Integers, edges: Integers, share: int, chosen: Integers | None
+    columns: list[Column], reach: Integers, chosen: Integers | None, share: int, edges: Integers
 ) -> float:
     """The bytes decoded for each byte in the blocks, from some of those blocks."""
     numbering = columns[0].numbering
@@ -200,7 +213,7 @@ def _count_decodes(
     firsts, lasts = edges[:-1:step], edges[1::step] - 1
     shares = (lasts - firsts) // share + 1
     if chosen is not None:
-        firsts, lasts = np.sort(chosen)[[firsts, lasts]]
+        firsts, lasts = chosen[firsts], chosen[lasts]
     first, last = numbering.locate(firsts), numbering.locate(lasts)
     starts = numbering.window(first, reach[:1])[:, 0]
     stops = numbering.window(last, reach[1:])[:, 0] + 1

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Generator
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
 from typing import Any
 
 _NAME = "h5fast-loader"
@@ -36,6 +37,34 @@ class Task:
         self.join()
         if self._error is not None:
             raise self._error
+
+
+def run_all(calls: Iterable[Callable[[], None]], at_once: int) -> None:
+    """None is still running when this returns or raises."""
+    due = deque(calls)
+
+    def work() -> None:
+        try:
+            while call := _take(due):
+                call()
+        finally:
+            due.clear()
+
+    tasks = [Task(work) for _ in range(min(at_once, len(due)) - 1)]
+    try:
+        work()
+    finally:
+        for task in tasks:
+            task.join()
+    for task in tasks:
+        task.wait()
+
+
+def _take(due: deque[Any]) -> Any:
+    try:
+        return due.popleft()
+    except IndexError:
+        return None
 
 
 #: Calls that each make one result. The source is given a poll, which raises once it should stop.
