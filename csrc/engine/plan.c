@@ -311,11 +311,12 @@ static bool can_share_chunks(const h5fast_job *job) {
   return job->pieces && job->dataset->pipeline.count && job->numbered;
 }
 
+/* Files are told apart by their handles, since two handles on one file share a serial. */
 static int compare_datasets(const void *left, const void *right) {
   const h5fast_object *a = (*(const h5fast_job *const *)left)->dataset;
   const h5fast_object *b = (*(const h5fast_job *const *)right)->dataset;
-  uint64_t of_a = a->file == b->file ? a->address : a->file->source->serial;
-  uint64_t of_b = a->file == b->file ? b->address : b->file->source->serial;
+  uint64_t of_a = a->file == b->file ? a->address : (uintptr_t)a->file;
+  uint64_t of_b = a->file == b->file ? b->address : (uintptr_t)b->file;
   return (of_a > of_b) - (of_a < of_b);
 }
 

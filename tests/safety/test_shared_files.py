@@ -60,6 +60,16 @@ def test_a_second_handle_parses_nothing_again_once_the_file_has_settled(tmp_path
 
 
 @pytest.mark.slow
+def test_two_handles_in_one_batch_keep_their_datasets_apart(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("x", data=[1, 2], compression="gzip")
+        file.create_dataset("y", data=[3, 4], compression="gzip")
+    time.sleep(2.1)
+    with h5fast.File(tmp_path / "a.h5") as one, h5fast.File(tmp_path / "a.h5") as other:
+        assert_array_equal(h5fast.read_batch([one["x"], other["y"]]), [[1, 2], [3, 4]])
+
+
+@pytest.mark.slow
 def test_all_open_files_are_under_one_budget(tmp_path):
     """Each header lies in a page of its own, so 40 files have 160 MiB of pages."""
     image = write(tmp_path / "0.h5", **{f"d{number}": np.ones(512) for number in range(1000)})
