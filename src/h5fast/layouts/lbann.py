@@ -1,4 +1,4 @@
-"""LBANN's samples: one HDF5 file each, of which a rank reads only its slab."""
+"""LBANN's samples: one HDF5 file each, of which a rank reads only its share."""
 
 from __future__ import annotations
 
@@ -80,8 +80,8 @@ class Sample(Mapping[str, Any]):
 class _Field(NamedTuple):
     name: str  # in the file
     shape: tuple[int, ...]  # in the first file, and so in all
-    slab: tuple[slice, ...]
-    slab_shape: tuple[int, ...]
+    share: tuple[slice, ...]
+    share_shape: tuple[int, ...]
     dtype: np.dtype[Any]
 
 
@@ -145,21 +145,21 @@ class Samples:
         with opened(self._paths[0], options) as (file, root, _):
             for role, name in names.items():
                 _, dataset = require(file, root, name, "dataset", _LAYOUT)
-                shape = slab_shape = shape_of(dataset)
-                slab: tuple[slice, ...] = ()
+                shape = share_shape = shape_of(dataset)
+                share: tuple[slice, ...] = ()
                 if role in split:
                     whole = self._fields["data"].shape if self._fields else shape
-                    depth = _slab_depth(dataset, whole, axis, partitions)
-                    slab = (*[slice(None)] * axis, slice(part * depth, (part + 1) * depth))
-                    slab_shape = (*shape[:axis], depth, *shape[axis + 1 :])
+                    depth = _share_depth(dataset, whole, axis, partitions)
+                    share = (*[slice(None)] * axis, slice(part * depth, (part + 1) * depth))
+                    share_shape = (*shape[:axis], depth, *shape[axis + 1 :])
                 wanted = as_dtype("float32" if role == "responses" else dtype)
-                self._fields[role] = _Field(name, shape, slab, slab_shape, wanted)
+                self._fields[role] = _Field(name, shape, share, share_shape, wanted)
                 self._find(file, root, self._fields[role])
         self.shape = self._fields["data"].shape
-        self.slab_shape = self._fields["data"].slab_shape
+        self.slab_shape = self._fields["data"].share_shape
 
         self._sample_bytes = sum(
-            math.prod(field.slab_shape) * field.dtype.itemsize for field in self._fields.values()
+            math.prod(field.share_shape) * field.dtype.itemsize for field in self._fields.values()
         )
         self._most_kept = at_least(0, "keep_bytes", keep_bytes) // max(1, self._sample_bytes)
         self._kept: dict[int, _Arrays] = {}
@@ -168,7 +168,7 @@ class Samples:
         return len(self._paths)
 
     def __getitem__(self, index: int) -> Sample:
-        """This rank's slab of the sample in file number `index`, whatever `shuffle` is."""
+        """This rank's share of the sample in file number `index`, whatever `shuffle` is."""
         return self.__getitems__([index])[0]
 
     def __getitems__(self, indices: Sequence[int]) -> list[Sample]:
@@ -186,7 +186,7 @@ class Samples:
         return {**self.__dict__, "_kept": {}}
 
     def batches(self, batch_size: int, epoch: int = 0) -> Iterator[Sample]:
-        """This rank's share of one epoch, stacked `batch_size` at a time, or fewer at its end.
+        """This rank's samples of one epoch, stacked `batch_size` at a time, or fewer at its end.
 
         Every rank gets the same number of batches, none of them empty. The ranks of one run get the
         same samples in the same order. The runs share the epoch without overlap, unless one has
@@ -197,13 +197,13 @@ class Samples:
         order: Sequence[int] = range(len(self))
         if self._shuffle:
             order = permutation(len(self), self._seed, epoch).tolist()
-        share = list(order[self._run :: self._runs])
+        own = list(order[self._run :: self._runs])
         steps = math.ceil(len(self) / (self._runs * batch_size))
-        if len(share) < steps:
-            share.append(order[(self._run + len(share) * self._runs) % len(self)])
+        if len(own) < steps:
+            own.append(order[(self._run + len(own) * self._runs) % len(self)])
         # A run that is a sample short may need to hold one back for the last step.
-        starts = [min(step * batch_size, len(share) - 1) for step in range(steps)]
-        return (Sample(self._read(share[a:b])) for a, b in pairwise([*starts, len(share)]))
+        starts = [min(step * batch_size, len(own) - 1) for step in range(steps)]
+        return (Sample(self._read(own[a:b])) for a, b in pairwise([*starts, len(own)]))
 
     def _checked(self, index: int) -> int:
         index = operator.index(index)
@@ -225,8 +225,8 @@ class Samples:
                         if not batch:
                             check_limit(dataset, len(indices) * self._sample_bytes)
                             batch = self._allocate(len(indices))
-                        slab = Selection(field.shape, field.slab) if field.slab else None
-                        transfer.add(dataset, slab, batch[role][slot, ...])
+                        share = Selection(field.shape, field.share) if field.share else None
+                        transfer.add(dataset, share, batch[role][slot, ...])
                 transfer.run(threads)
         batch = batch or self._allocate(len(indices))
 
@@ -242,7 +242,7 @@ class Samples:
 
     def _allocate(self, count: int) -> _Arrays:
         return {
-            role: allocate((count, *field.slab_shape), field.dtype)
+            role: allocate((count, *field.share_shape), field.dtype)
             for role, field in self._fields.items()
         }
 
@@ -257,7 +257,7 @@ class Samples:
         return dataset
 
 
-def _slab_depth(dataset: Node, data_shape: tuple[int, ...], axis: int, partitions: int) -> int:
+def _share_depth(dataset: Node, data_shape: tuple[int, ...], axis: int, partitions: int) -> int:
     """The length of each rank's part of the data, or of dense labels, along `axis`."""
     shape = shape_of(dataset)
     if len(shape) != 4:
@@ -273,7 +273,7 @@ def _slab_depth(dataset: Node, data_shape: tuple[int, ...], axis: int, partition
     depth, remainder = divmod(shape[axis], partitions)
     if remainder:
         raise ShapeError(
-            f"{dataset.where}: shape {shape} does not split into {partitions} slabs of "
+            f"{dataset.where}: shape {shape} does not split into {partitions} shares of "
             f"{(*shape[:axis], depth, *shape[axis + 1 :])}; partitions must divide "
             f"{shape[axis]}, the length of axis {axis}"
         )
