@@ -147,7 +147,7 @@ static h5fast_status open_found(search *state, const char *object, h5fast_file *
                          "was replaced while it was being opened; try again");
   }
   if (status == H5FAST_OK) {
-    h5fast_file_give_way(opened);
+    h5fast_file_give_way(opened, false);
     *file = opened;
   } else {
     h5fast_file_release(opened);

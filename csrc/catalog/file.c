@@ -109,10 +109,9 @@ h5fast_status h5fast_file_open_path(const char *path, const h5fast_open_options 
   return finish_open(file, status, path, opened, error);
 }
 
-void h5fast_file_give_way(h5fast_file *file) {
-  if (file->path && h5fast_descriptor_is_scarce(h5fast_source_descriptor(file->source))) {
-    h5fast_source_park(file->source, file->path);
-  }
+void h5fast_file_give_way(h5fast_file *file, bool always) {
+  bool is_scarce = h5fast_descriptor_is_scarce(h5fast_source_descriptor(file->source));
+  if (file->path && (always || is_scarce)) h5fast_source_park(file->source, file->path);
 }
 
 h5fast_status h5fast_file_open_descriptor(int descriptor, int64_t base, int64_t size,

@@ -19,9 +19,9 @@ h5fast_status h5fast_file_open_remote(struct h5fast_remote *remote,
                                       const h5fast_open_options *options, h5fast_file **file,
                                       h5fast_error *error);
 
-/* For a file that is one of many, and that nobody has used yet: if descriptors are scarce, it does
- * without one between reads. */
-void h5fast_file_give_way(h5fast_file *file);
+/* For a file that is one of many, and that nobody has used yet: if descriptors are scarce, or
+ * `always`, it does without one between reads. */
+void h5fast_file_give_way(h5fast_file *file, bool always);
 
 /* Later calls give H5FAST_E_CLOSED; reads under way keep the bytes until they end. Returns whether
  * none was. References stay valid. */

@@ -6,8 +6,8 @@
 static h5fast_status fail_replaced(const h5fast_source *source, const char *object,
                                    h5fast_error *error) {
   return h5fast_fail(error, H5FAST_E_CHANGED, source->name, object,
-                     "the file has changed or gone, and was not kept open because descriptors are "
-                     "short; open it again, or raise `ulimit -n`");
+                     "the file has changed or gone, and is one of too many to keep open; open it "
+                     "again");
 }
 
 h5fast_status h5fast_source_reopen(const h5fast_source *source, int *descriptor, const char *object,

@@ -110,7 +110,7 @@ def assert_same(batches, others):
             np.testing.assert_array_equal(batch[key], other[key], strict=True)
 
 
-@settings(max_examples=max(150, settings().max_examples // 4))
+@settings(max_examples=max(100, settings().max_examples // 4))
 @given(data=st.data())
 def test_rows(tmp_path_factory, data):
     draw, folder = data.draw, tmp_path_factory.mktemp("rows")

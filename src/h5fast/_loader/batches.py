@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import DTypeError, ShapeError
+from .._errors import ShapeError
 from .._native._arrays import number_kind
 from .._native._gather import Boxes
 from .._native._nodes import Node
 from .._read.shapes import shape_of
-from .._sparse.stored import StoredMatrix
 from .._types.casting import is_long_double
 from .buffers import Residents, RollingBuffer
 from .collating import Batch, Collator, Held
@@ -24,7 +23,7 @@ from .memory import NewBlock, Pool
 from .numbering import Integers, Located, Numbering
 from .numbers import NumberColumn, is_box
 from .order import Keys, Share, reads_by_blocks, reads_in_order, samples_at
-from .parts import Attribute
+from .parts import Found
 from .sparse import SparseColumn
 from .strategy import Strategy
 from .threads import Jobs
@@ -34,32 +33,26 @@ _GROUP_SAMPLES = 4096
 _GROUP_BYTES = 16 << 20
 #: It takes about this much under way to keep a network busy.
 _FETCHED_AHEAD_BYTES = 64 << 20
+#: Each batch asks whether the files of about this many of its samples have changed.
+_VERIFIED_PARTS = 8
 
 
-def column_of(
-    key: str, field: Field, found: list[Any], numbering: Numbering, by_rows: bool
-) -> Column:
-    first = found[0]
-    if isinstance(first, Attribute):
-        return AttributeColumn(key, field, found, numbering)
-    for each in found:
-        if type(each) is not type(first):
-            raise DTypeError(
-                f"{each.where}: field {key!r} is sparse in only one of this and {first.where}; "
-                "store it in the same way in every part"
-            )
-    if isinstance(first, StoredMatrix):
+def column_of(key: str, field: Field, found: Found, numbering: Numbering, by_rows: bool) -> Column:
+    nodes = found.nodes
+    if field.attribute is not None:
+        return AttributeColumn(key, field, nodes, numbering, found.values)
+    if found.values:
         if not by_rows:
-            raise ShapeError(f'{first.where}: field {key!r} is sparse, so it needs samples="rows"')
-        return SparseColumn(key, field, found, numbering)
-    if all(map(_holds_numbers, found)) and split_sel(field)[1] is None:
-        shapes = [shape_of(node)[by_rows:] for node in found]
-        selections, kinds = selections_for(shapes, field.sel, found, key)
+            raise ShapeError(f'{nodes[0].where}: field {key!r} is sparse, so needs samples="rows"')
+        return SparseColumn(key, field, nodes, numbering, found.values)
+    if all(map(_holds_numbers, nodes)) and split_sel(field)[1] is None:
+        shapes = [shape_of(node)[by_rows:] for node in nodes]
+        selections, kinds = selections_for(shapes, field.sel, nodes, key)
         if all(map(is_box, selections)):
-            column = NumberColumn(key, field, found, numbering, by_rows, selections, kinds)
+            column = NumberColumn(key, field, nodes, numbering, by_rows, selections, kinds)
             if not is_long_double(column.dtype):
                 return column
-    return ItemColumn(key, field, found, numbering, by_rows)
+    return ItemColumn(key, field, nodes, numbering, by_rows)
 
 
 def _holds_numbers(node: Node) -> bool:
@@ -85,6 +78,8 @@ class Batcher:
         self._numbering = columns[0].numbering
         self._residents = Residents(strategy.resident)
         self._buffer_pool = Pool()
+        buffered = strategy.resident + (strategy.rolling.columns if strategy.rolling else [])
+        self._watched = [column.nodes for column in buffered if not column.is_remote]
         self._is_remote = any(column.is_remote for column in columns)
         #: How many batches to make at once. A rolling buffer serves one, and reads meanwhile.
         self.workers = 1 if strategy.rolling else min(threads, 2)
@@ -161,7 +156,13 @@ class Batcher:
 
     def _make(self, located: Located, rolled: dict[str, Held], keys: Keys, call: Call) -> Batch:
         crop_key = None if self._strategy.order == "sequential" else keys.crops
-        boxes, batch, targets = Boxes(), {}, []
+        batch: Batch = {}
+        boxes, targets = Boxes(), []
+        # Rows that are in memory already would otherwise hide a change to their file.
+        step = len(located.parts) // _VERIFIED_PARTS + 1
+        parts = set(located.parts[::step].tolist())
+        for file in {nodes.files[part] for nodes in self._watched for part in parts}:
+            file.verify()
         for collator in self.collators:
             column = collator.column
             held = rolled.get(column.key)

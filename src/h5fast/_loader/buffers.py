@@ -101,7 +101,7 @@ class RollingBuffer:
     ) -> None:
         self._plan, self._reads, self._pool, self._call = plan, reads, pool, call
         self._numbering = plan.columns[0].numbering
-        self._mixer = Mixer(plan.slots, key)
+        self._mixer, self._width = Mixer(plan.slots, key), int(np.ptp(plan.reach)) + 1
         self._stores: dict[str, Any] = {}
         self._under_way: deque[tuple[int, Task | None]] = deque()
         self._prepare(next(reads, None))
@@ -125,7 +125,7 @@ class RollingBuffer:
                 break
         while mixer.ready < count or (self._under_way and self._next is None):
             self._release()
-        return mixer.draw(count, int(np.ptp(self._plan.reach)) + 1)
+        return mixer.draw(count, self._width)
 
     def held(self, column: Column, located: Located, slots: Integers, offsets: Integers) -> Held:
         if slots.shape[1] > 1 or len(offsets) > 1:

@@ -31,7 +31,7 @@ class Held(NamedTuple):
     """A store, and the slot in it of each row of each sample."""
 
     store: Any
-    index: Integers
+    slots: Integers
 
 
 class _Target(NamedTuple):
@@ -105,7 +105,7 @@ class Collator:
         column = self.column
         if column.field.pad is not None or not len(shapes):
             return
-        is_short = (shapes < self._crop).any(1)
+        is_short: Any = (shapes < self._crop).any(1)
         is_wrong = is_short | ((shapes != shapes[0]) & (self._crop == 0)).any(1)
         if is_wrong.any():
             i = int(is_wrong.argmax())
@@ -216,10 +216,10 @@ class Collator:
         """The boxes' offsets in the target, their rows' starts, counts and indices, and strides."""
         count, width = index.shape
         between_samples, between_rows, *strides = target.view.strides
-        if is_one_source and target.cut is None:  # one box can take every sample
-            if width == 1 or between_samples == width * between_rows:
-                along = 0, index.size, index.ravel()
-                return np.zeros(1, np.int64), along, [between_samples // width, *strides]
+        is_even = width == 1 or between_samples == width * between_rows
+        if is_one_source and is_even and target.cut is None:  # one box can take every sample
+            whole = 0, index.size, index.ravel()
+            return np.zeros(1, np.int64), whole, [between_samples // width, *strides]
         samples = np.arange(count)
         along = samples * width, width, index.ravel()
         return samples * between_samples, along, [between_rows, *strides]
@@ -241,7 +241,7 @@ class Collator:
             offsets,
             strides,
             target.cut,
-            scaling=tuple(target.scaling),
+            scaling=target.scaling[:],
             **self._conversion,
         )
 
@@ -252,7 +252,7 @@ class Collator:
         if not (number_kind(array.dtype) and number_kind(out.dtype)):
             self._copy_by_numpy(source, target)
             return
-        offsets, along, strides = self._along_rows(source.index, target, True)
+        offsets, along, strides = self._along_rows(source.slots, target, True)
         starts, counts = np.zeros((2, len(offsets), array.ndim), np.int64)
         starts[:, 0], counts[:, 0], indices = along
         starts[:, 1:], counts[:, 1:] = target.cut or (0, self._size)
@@ -265,19 +265,20 @@ class Collator:
             out,
             offsets,
             strides,
-            scaling=tuple(target.scaling),
+            scaling=target.scaling[:],
             **self._conversion,
         )
 
     def _copy_by_numpy(self, source: Unpacked, target: _Target) -> None:
-        values, view = source.array[source.index], target.view
+        values, view = source.array[source.slots], target.view
         is_real: Any = ...
         if target.cut is not None:
             rows, values = values, np.zeros(view.shape, values.dtype)
             is_real = np.zeros(view.shape, bool)
             for i, (corner, counts) in enumerate(zip(*target.cut, strict=True)):
-                place = (i, slice(None), *map(slice, counts))
-                values[place] = rows[(i, slice(None), *map(slice, corner, corner + counts))]
+                place: Any = (i, slice(None), *map(slice, counts))
+                taken: Any = (i, slice(None), *map(slice, corner, corner + counts))
+                values[place] = rows[taken]
                 is_real[place] = True
         if target.scaling.is_scaled:
             ordered = values.transpose(self._order).reshape(target.out.shape)

@@ -21,6 +21,7 @@ from .._native._nodes import Node
 from .._types.casting import as_dtype, check_cast, scaled_dtype
 from .field import Field, is_scaled, offsets_of
 from .memory import Pool
+from .nodes import Nodes
 from .numbering import Integers, Numbering, intervals_of, subdivide
 
 #: How many of a virtual dataset's sources are opened to learn how they are stored.
@@ -35,10 +36,10 @@ class Call(NamedTuple):
 
 
 class Unpacked(NamedTuple):
-    """A batch's rows, as an array: sample i has ``array[index[i]]``, up to ``shapes[i]``."""
+    """A batch's rows, as an array: sample i has ``array[slots[i]]``, up to ``shapes[i]``."""
 
     array: NDArray[Any]
-    index: Integers
+    slots: Integers
     shapes: Integers | None = None  # if they are not the column's
 
 
@@ -53,9 +54,9 @@ class Column(ABC):
     #: True if the rows' own lengths, which ``unpack`` gives, replace ``shapes``.
     is_ragged = False
 
-    def __init__(self, key: str, field: Field, nodes: list[Node], numbering: Numbering) -> None:
+    def __init__(self, key: str, field: Field, nodes: Nodes, numbering: Numbering) -> None:
         self.key, self.field, self.nodes, self.numbering = key, field, nodes, numbering
-        self.is_remote = any(node.is_remote for node in nodes)
+        self.is_remote = nodes.is_remote
         self.scratch = Pool()
         #: The rows of a sample, counted from its own; and the lowest and highest of those.
         self.offsets = offsets_of(field.window)
@@ -85,7 +86,7 @@ class Column(ABC):
         parts = intervals_of(row_starts, starts)
         grains, origins = np.maximum(self.grains[parts], 1), row_starts[parts]
         ends = np.minimum(stops + (origins - stops) % grains, row_starts[parts + 1])
-        return ends - starts + (starts - origins) % grains
+        return np.asarray(ends - starts + (starts - origins) % grains)
 
     def new_store(self, slots: int, pool: Pool, parts: Integers | slice = slice(None)) -> Any:
         """With room for a row of any of these parts in each slot."""
@@ -118,14 +119,21 @@ class Column(ABC):
 
 
 def grain_of(node: Node) -> int:
-    """How many of a dataset's rows are decoded together, or 0 if none is decoded."""
+    """How many of a dataset's rows are decoded together, or 0 if none is decoded.
+
+    Raw chunks count too, if they cut a row into so many short pieces that it is slow to read alone.
+    """
     if node.storage == "virtual":
         sources = islice(virtual_sources(node), _SOURCES_ASKED)
         return max((grain_of(each) for each in sources if each is not None), default=0)
-    return node.chunks[0] if node.chunks and node.filters else 0
+    if not node.chunks or node.shape is None:
+        return 0
+    piece = math.prod(node.chunks[1:])
+    is_scattered = piece * node.item_size < 1024 and math.prod(node.shape[1:]) >= 8 * piece
+    return node.chunks[0] if node.filters or is_scattered else 0
 
 
-def grains_of(nodes: list[Node], numbering: Numbering) -> Integers:
+def grains_of(nodes: Nodes, numbering: Numbering) -> Integers:
     return np.minimum([grain_of(node) for node in nodes], numbering.lengths)
 
 

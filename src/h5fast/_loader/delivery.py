@@ -1,8 +1,8 @@
 """The last steps of a batch: to tensors, through the transform, and on to a device.
 
-A worker copies a batch to the device on a stream of the loader's own, and waits for that copy. So it
-overlaps the consumer's kernels, its pinned source is free again at once, and the consumer's stream
-has nothing to wait for.
+A worker copies a batch to the device on a stream of the loader's own, and waits for that copy.
+So the copy overlaps the consumer's kernels, its pinned source is free again at once, and the
+consumer's stream has nothing to wait for.
 """
 
 from __future__ import annotations

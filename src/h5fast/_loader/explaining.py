@@ -14,7 +14,7 @@ class LoaderExplanation(str):
 
     #: "sequential", "uniform" or "blocks".
     order: str
-    #: A rank's blocks, and how many of them the buffer mixes at once. 0 unless the order is by blocks.
+    #: A rank's blocks, and how many the buffer mixes at once. 0 unless the order is by blocks.
     blocks: int
     mixed_blocks: int
     #: How often a chunk is decoded in an epoch, on average.

@@ -85,9 +85,9 @@ def offsets_of(window: Any) -> NDArray[np.int64]:
         return np.zeros(1, np.int64)
     if not np.iterable(window):
         return np.arange(at_least(1, "window", window))
-    if not len(window):
+    if not (offsets := [operator.index(offset) for offset in window]):
         raise ValueError(f"the window {window!r} has no rows")
-    return np.array([operator.index(offset) for offset in window], np.int64)
+    return np.array(offsets, np.int64)
 
 
 def crop_of(field: Field) -> list[int | None]:
@@ -109,6 +109,8 @@ def as_fields(fields: Any, window: Window | None) -> dict[str, Field]:
         field = value if isinstance(value, Field) else Field(value)
         if field.window is None and field.attribute is None:
             field = replace(field, window=window)
+        if type(field.dtype).__module__ == "torch":
+            field = replace(field, dtype=str(field.dtype).removeprefix("torch."))
         own_key = (field.attribute or field.name) if key is None else key
         if own_key in named:
             raise ValueError(f"two fields have the key {own_key!r}; give a mapping of keys to them")

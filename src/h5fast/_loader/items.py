@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import DTypeError, ShapeError
-from .._native._nodes import Node
 from .._native._selection import Selection, split_fields
 from .._read.items import read_values, selected_dtype
 from .._read.shapes import shape_of
@@ -21,8 +20,8 @@ from .._types.items import elements_of, fields_dtype
 from .columns import Call, Column, Unpacked, grains_of, runs_of
 from .field import Field, is_scaled
 from .memory import Pool
+from .nodes import Nodes
 from .numbering import Integers, Numbering, intervals_of
-from .parts import Attribute
 
 _OBJECT = np.dtype(object)
 #: Values of variable length are taken to be as long as this many, spread over the first part.
@@ -31,18 +30,18 @@ _OBJECT_OVERHEAD_BYTES = 112
 
 
 def selections_for(
-    shapes: list[tuple[int, ...]], sel: Any, column_nodes: list[Node], key: str
+    shapes: list[tuple[int, ...]], sel: Any, nodes: Nodes, key: str
 ) -> tuple[list[Selection], Integers]:
     """``sel`` applied to each distinct shape, and which of those each part has."""
     kinds: dict[tuple[int, ...], int] = {}
     selections: list[Selection] = []
-    for shape, node in zip(shapes, column_nodes, strict=True):
+    for shape, node in zip(shapes, nodes, strict=True):
         if shape in kinds:
             continue
         if len(shape) != len(shapes[0]):
             raise ShapeError(
                 f"{node.where}: field {key!r} has samples of shape {shape}, but {shapes[0]} in "
-                f"{column_nodes[0].where}; they must have as many axes"
+                f"{nodes[0].where}; they must have as many axes"
             )
         kinds[shape] = len(selections)
         selections.append(Selection(shape, sel, f"{node.where}: field {key!r}"))
@@ -138,7 +137,7 @@ class ItemColumn(_ValueColumn):
     """Any dataset. Whole rows are read, with a call for each part, and NumPy selects from them."""
 
     def __init__(
-        self, key: str, field: Field, nodes: list[Node], numbering: Numbering, by_rows: bool
+        self, key: str, field: Field, nodes: Nodes, numbering: Numbering, by_rows: bool
     ) -> None:
         super().__init__(key, field, nodes, numbering)
         self._by_rows, self._members = by_rows, split_sel(field)[1]
@@ -184,10 +183,9 @@ class AttributeColumn(_ValueColumn):
     """It is read at the start, into a store with a slot for each part."""
 
     def __init__(
-        self, key: str, field: Field, found: list[Attribute], numbering: Numbering
+        self, key: str, field: Field, nodes: Nodes, numbering: Numbering, values: list[NDArray[Any]]
     ) -> None:
-        super().__init__(key, field, [each.owner for each in found], numbering)
-        values = [each.value for each in found]
+        super().__init__(key, field, nodes, numbering)
         if (members := split_sel(field)[1]) is not None:
             for part, value in enumerate(values):
                 fields_dtype(value.dtype, members, self.where(part))  # for its errors

@@ -41,8 +41,8 @@ class Loader:
     Parameters
     ----------
     source
-        What :class:`File` takes, an open Group, a glob pattern (whose matches are sorted), or a list
-        of those.
+        What :class:`File` takes, an open Group, a glob pattern (whose matches are sorted), or a
+        list of those.
     fields
         A list of names, or a mapping from the batch's keys to names or :class:`Field` objects.
     parts
@@ -58,8 +58,8 @@ class Loader:
         The samples to use, as numbers or a mask.
     shuffle
         ``True`` is a uniform shuffle wherever that is cheap. Otherwise it takes blocks of samples
-        that share their chunks, in random order, and mixes them in the buffer. ``"exact"`` is always
-        uniform. :meth:`explain` says which applies.
+        that share their chunks, in random order, and mixes them in the buffer. ``"exact"`` is
+        always uniform. :meth:`explain` says which applies.
     drop_last
         Leave out the samples that do not fill a batch on every rank.
     buffer_bytes
@@ -124,7 +124,7 @@ class Loader:
 
         with ExitStack() as stack:
             survey = Survey(source, parts, named, by_rows, file_options, stack)
-            self._parts = survey.parts
+            self._names = survey.digest.hexdigest()
             self._numbering = numbering = Numbering(survey.lengths, named.values())
             self._columns = [
                 column_of(key, field, survey.found[key], numbering, by_rows)
@@ -141,7 +141,12 @@ class Loader:
             stored = [column for column in self._columns if column.field.attribute is None]
             self._strategy = choose(stored, numbering, by_rows, self._job)
             self._batcher: Batcher | None = Batcher(
-                self._columns, self._strategy, batch_size, index, self._delivery.new_block, survey.threads
+                self._columns,
+                self._strategy,
+                batch_size,
+                index,
+                self._delivery.new_block,
+                survey.threads,
             )
             for collator in self._batcher.collators:
                 self._delivery.check(collator.column)
@@ -252,7 +257,7 @@ class Loader:
             "num_samples": self.num_samples,
             "subset": None if job.subset is None else _state.digest(job.subset),
             "fields": {str(c.key): _state.describe_field(c.field) for c in self._columns},
-            "data": _state.describe_data(self._parts, self._columns),
+            "data": _state.describe_data(self._names, self._columns),
             "order": _state.describe_order(self._strategy),
         }
 

@@ -16,7 +16,9 @@ Integers = NDArray[np.int64]
 
 def ramps(lengths: Integers) -> Integers:
     """``range(length)`` for each length, end to end."""
-    return np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
+    numbers: Integers = np.arange(lengths.sum())
+    numbers -= np.repeat(lengths.cumsum() - lengths, lengths)
+    return numbers
 
 
 def subdivide(edges: Integers, steps: Any) -> Integers:
@@ -65,7 +67,9 @@ class Numbering:
         if not offsets.any():
             return rows
         parts = located.parts[:, None]
-        return np.minimum(np.maximum(rows, self.row_starts[parts]), self.row_starts[parts + 1] - 1)
+        np.maximum(rows, self.row_starts[parts], out=rows)
+        np.minimum(rows, self.row_starts[parts + 1] - 1, out=rows)
+        return rows
 
     def samples_from(self, rows: Integers) -> Integers:
         """The first sample whose own row is at or after each of these."""

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._native._gather import Boxes, put_rows
-from .._native._nodes import Node
 from .._native._selection import Selection
 from .._types.casting import source_dtype
 from .columns import Call, Column, grains_of, runs_of
 from .field import Field
+from .nodes import Nodes
 from .numbering import Integers, Numbering, intervals_of
 
 #: Runs of fewer rows than this, on average, are quicker as an index array than as ranges.
@@ -25,7 +25,7 @@ class NumberColumn(Column):
         self,
         key: str,
         field: Field,
-        nodes: list[Node],
+        nodes: Nodes,
         numbering: Numbering,
         by_rows: bool,
         selections: list[Selection],
@@ -86,7 +86,8 @@ class NumberColumn(Column):
                 steps[1:],
                 all_strides[1:],
             )
-        boxes.add(self.nodes, parts, starts, counts, steps, out, offsets, all_strides, **conversion)
+        nodes, which = self.nodes.take(parts)
+        boxes.add(nodes, which, starts, counts, steps, out, offsets, all_strides, **conversion)
 
     def load(self, store: Any, slots: Integers, rows: Integers, call: Call) -> None:
         # Rows that lie together in the file are read together, so they need slots that do too.

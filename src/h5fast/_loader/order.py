@@ -16,7 +16,7 @@ class Share(NamedTuple):
     """A run of the epoch's positions, and its division into batches."""
 
     start: int
-    count: int
+    length: int
     batch_size: int
     steps: int
 
@@ -30,8 +30,8 @@ class Share(NamedTuple):
         """How many samples the batches before this one have."""
         # A rank that is a sample short holds one back for the last step, if it can spare one.
         if step == self.steps - 1 and self.batch_size > 1:
-            return min(step * self.batch_size, max(self.count - 1, 0))
-        return min(step * self.batch_size, self.count)
+            return min(step * self.batch_size, max(self.length - 1, 0))
+        return min(step * self.batch_size, self.length)
 
 
 class Keys(NamedTuple):
@@ -100,6 +100,6 @@ def _own_blocks(edges: Integers, keys: Keys, share: Share) -> tuple[Integers, In
     lengths = np.diff(edges)[order]
     before = lengths.cumsum() - lengths
     low = np.clip(share.start - before, 0, lengths)
-    high = np.clip(share.start + share.count - before, 0, lengths)
+    high = np.clip(share.start + share.length - before, 0, lengths)
     is_own = high > low
     return (edges[order] + low)[is_own], (high - low)[is_own]

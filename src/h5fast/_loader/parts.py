@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import fnmatch
+import hashlib
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
-from itertools import chain
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +23,7 @@ from .._native._files import FileHandle
 from .._native._handles import Handle, wrap
 from .._native._nodes import Node
 from .._open.opening import opened
+from .._open.options import label_of
 from .._open.transport import CONCURRENCY
 from .._open.url_text import is_url
 from .._open.urls import at_one_commit
@@ -28,20 +31,30 @@ from .._sparse.stored import StoredMatrix, is_sparse
 from .._types.dtypes import Empty
 from .field import Field
 from .files import list_sources
+from .nodes import Nodes
 
-
-class Attribute(NamedTuple):
-    owner: Node
-    value: NDArray[Any]
-
-
-#: What a field names in one part.
-Found = Node | StoredMatrix | Attribute
+#: Later files are opened again for each read.
+_MOST_OPEN_FILES = 128
 
 
 class Part(NamedTuple):
     file: FileHandle
     node: Node
+
+
+class _Found(NamedTuple):
+    """What a field names in one part."""
+
+    owner: Part
+    value: StoredMatrix | NDArray[Any] | None  # unless it is a dataset
+
+
+class Found:
+    """What a field names in every part: datasets, or the owners of matrices or attributes."""
+
+    def __init__(self) -> None:
+        self.nodes = Nodes()
+        self.values: list[Any] = []
 
 
 class Survey:
@@ -56,10 +69,11 @@ class Survey:
         options: dict[str, Any],
         stack: ExitStack,
     ) -> None:
-        self.parts: list[Part] = []
         #: The rows of each part. A part that is one sample counts as one row.
         self.lengths: list[int] = []
-        self.found: dict[str, list[Any]] = {key: [] for key in fields}
+        self.found = {key: Found() for key in fields}
+        #: Of the parts' names and their files', without folders, which differ between machines.
+        self.digest = hashlib.sha256()
         #: The most that a plan may use.
         self.threads = sys.maxsize
         self._options, self._stack, self._cores = options, stack, configuration()["threads"]
@@ -71,45 +85,61 @@ class Survey:
                 pool = ThreadPoolExecutor(CONCURRENCY, "h5fast-loader")
                 cleanup.callback(pool.shutdown, cancel_futures=True)
                 each = pool.map
-            matched = [*chain.from_iterable(each(partial(self._open, patterns), sources))]
-            for part, found in zip(matched, each(partial(_find_all, fields), matched), strict=True):
+            roots = each(self._open, sources, count())
+            matched = (part for root in roots for p in patterns for part in _match(root, p))
+            for part, found in each(partial(_find_all, fields), matched):
                 if found and (length := _length_of(found, by_rows)):
-                    self.parts.append(part)
-                    self.lengths.append(length)
-                    for key, value in found.items():
-                        self.found[key].append(value)
-        if not self.parts:
-            where = matched[0].node.where if matched else f"parts={parts!r}"
-            raise ShapeError(f"{where}: every part is empty, so there is nothing to load")
+                    self._add(part, found, length)
+        if not self.lengths:
+            raise ShapeError(
+                f"{label_of(sources[0])}: every part is empty, so there is nothing to load"
+            )
 
-    def _open(self, patterns: list[str], source: Any) -> list[Part]:
+    def _open(self, source: Any, number: int) -> Part:
         # The loader's buffer replaces the cache of chunks, which would only add to its memory.
-        is_open = isinstance(source, Handle)
-        options = self._options if is_open else {"rdcc_nbytes": 0} | self._options
+        is_own = not isinstance(source, Handle)
+        options = {"rdcc_nbytes": 0} | self._options if is_own else self._options
         entered = self._stack.enter_context(opened(source, options, is_one_of_many=True))
         file, root, threads = entered
+        if is_own and number >= _MOST_OPEN_FILES:
+            file.give_way(always=True)
         self.threads = min(self.threads, threads or file.options["threads"] or self._cores)
-        return [part for pattern in patterns for part in _match(Part(file, root), pattern)]
+        return Part(file, root)
+
+    def _add(self, part: Part, found: dict[str, _Found], length: int) -> None:
+        self.lengths.append(length)
+        self.digest.update(ascii((os.path.basename(part.file.name), part.node.name)).encode())
+        for key, (owner, value) in found.items():
+            column = self.found[key]
+            if len(column.nodes) and (value is None) != (not column.values):
+                raise DTypeError(
+                    f"{owner.node.where}: field {key!r} is sparse in only one of this and "
+                    f"{column.nodes[0].where}; store it in the same way in every part"
+                )
+            column.nodes.append(*owner)
+            if value is not None:
+                column.values.append(value)
 
 
 def _is_pattern(text: str) -> bool:
     return re.search(r"[*?[]", text) is not None
 
 
-def _match(root: Part, pattern: str) -> list[Part]:
+def _match(root: Part, pattern: str) -> Iterator[Part]:
     """In the order of their names. ``**`` stands for any number of groups."""
     if not isinstance(pattern, str):
         raise TypeError(f"parts must be a pattern or a list of them, not {pattern!r}")
     steps = pattern.split("/")
     literal = next((i for i, step in enumerate(steps) if _is_pattern(step)), len(steps))
     top = Part(*root.file.find(root.node, "/".join(steps[:literal]) or "/"[: literal > 0] or "."))
-    parts = list(_descend(top, [step for step in steps[literal:] if step], ()))
-    if not parts and not _is_empty_group(top):
+    part = None
+    for part in _descend(top, [step for step in steps[literal:] if step], ()):
+        yield part
+    if part is None and not _is_empty_group(top):
         raise NotFoundError(
             f"{root.node.where}: nothing matches parts={pattern!r}; "
             f"{printable(top.node.name)} holds {some(_names_in(top))}"
         )
-    return parts
 
 
 def _descend(top: Part, steps: list[str], above: tuple[Any, ...]) -> Iterator[Part]:
@@ -136,37 +166,40 @@ def _is_empty_group(part: Part) -> bool:
     return part.node.kind == "group" and not _names_in(part)
 
 
-def _find_all(fields: dict[str, Field], part: Part) -> dict[str, Found] | None:
+def _find_all(fields: dict[str, Field], part: Part) -> tuple[Part, dict[str, _Found]]:
     try:
-        return {key: _find(part, field) for key, field in fields.items()}
+        return part, {key: _find(part, field) for key, field in fields.items()}
     except NotFoundError:
         if _is_empty_group(part):
-            return None
+            return part, {}
         raise
 
 
-def _find(part: Part, field: Field) -> Found:
-    file, node = part if field.name == "." else part.file.find(part.node, field.name)
+def _find(part: Part, field: Field) -> _Found:
+    owner = part if field.name == "." else Part(*part.file.find(part.node, field.name))
+    node = owner.node
     if field.attribute is not None:
-        value = wrap(file, node).attrs[field.attribute]
+        value = wrap(*owner).attrs[field.attribute]
         if isinstance(value, Empty):
             raise ShapeError(f"{node.where}: its attribute {field.attribute!r} has no value")
-        return Attribute(node, np.asarray(value, object if type(value) is str else None))
+        return _Found(owner, np.asarray(value, object if type(value) is str else None))
     if node.kind == "dataset":
-        return node
-    if is_sparse(group := wrap(file, node)):
-        return StoredMatrix(group)
+        return _Found(owner, None)
+    if is_sparse(group := wrap(*owner)):
+        return _Found(owner, StoredMatrix(group))
     raise DTypeError(
         f"{node.where}: this is a {node.kind}, not a dataset or a sparse matrix; name one of its "
-        f"members: {some(_names_in(Part(file, node)))}"
+        f"members: {some(_names_in(owner))}"
     )
 
 
-def _length_of(found: dict[str, Found], by_rows: bool) -> int:
-    datasets = {key: each for key, each in found.items() if not isinstance(each, Attribute)}
-    lengths = {
-        key: (0,) if each.shape is None else each.shape[:1] for key, each in datasets.items()
+def _length_of(found: dict[str, _Found], by_rows: bool) -> int:
+    datasets = {
+        key: owner.node if value is None else value
+        for key, (owner, value) in found.items()
+        if not isinstance(value, np.ndarray)
     }
+    lengths = {k: (0,) if each.shape is None else each.shape[:1] for k, each in datasets.items()}
     if not by_rows:
         return int(set(lengths.values()) != {(0,)})
     if not datasets:

@@ -17,6 +17,7 @@ from .columns import Call, Column, Unpacked, grain_of, runs_of
 from .field import Field
 from .items import select
 from .memory import Pool
+from .nodes import Nodes
 from .numbering import Integers, Numbering, intervals_of, subdivide
 
 #: A slot's own bytes, and malloc's for its row.
@@ -27,9 +28,14 @@ _BEST_CHUNKS = 8
 
 class SparseColumn(Column):
     def __init__(
-        self, key: str, field: Field, matrices: list[StoredMatrix], numbering: Numbering
+        self,
+        key: str,
+        field: Field,
+        nodes: Nodes,
+        numbering: Numbering,
+        matrices: list[StoredMatrix],
     ) -> None:
-        super().__init__(key, field, [each.data._node for each in matrices], numbering)
+        super().__init__(key, field, nodes, numbering)
         self._matrices, self._width = matrices, matrices[0].shape[1]
         for part, matrix in enumerate(matrices):
             if matrix.shape[1] != self._width:
@@ -41,16 +47,13 @@ class SparseColumn(Column):
         self._selection = Selection((self._width,), field.sel, self.where())
         self.shapes = np.tile(np.array(self._selection.shape, np.int64), (len(matrices), 1))
         # Each matrix's entries in a chunk, or 0 if they need no decoding.
-        self._chunks = [max(grain_of(m.data._node), grain_of(m.indices._node)) for m in matrices]
+        chunks = [max(grain_of(m.data._node), grain_of(m.indices._node)) for m in matrices]
         grains = [
             # Any column of a matrix that is stored by columns may have an entry in any row.
             each.shape[0] if each.by_columns else -(-chunk * each.shape[0] // max(each.nnz, 1))
-            for each, chunk in zip(matrices, self._chunks, strict=True)
+            for each, chunk in zip(matrices, chunks, strict=True)
         ]
         self.grains = np.minimum(grains, numbering.lengths)
-
-    def where(self, part: int = 0) -> str:
-        return f"{self._matrices[part].where}: field {self.key!r}"
 
     @property
     def row_bytes(self) -> int:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import json
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,7 +14,6 @@ from .._types.casting import as_dtype
 from .arguments import at_least
 from .columns import Column
 from .field import Field, offsets_of
-from .parts import Part
 from .strategy import Strategy
 
 #: It rises whenever a state would give other batches than it did.
@@ -33,7 +31,7 @@ def digest(*values: Any) -> str:
     hasher = hashlib.sha256()
     for value in values:
         is_array = isinstance(value, np.ndarray)
-        hasher.update(np.ascontiguousarray(value, "<i8") if is_array else _json(value).encode())
+        hasher.update(np.asarray(value, "<i8").tobytes() if is_array else _json(value).encode())
     return hasher.hexdigest()[:16]
 
 
@@ -52,9 +50,7 @@ def describe_field(field: Field) -> str:
     return digest(facts)
 
 
-def describe_data(parts: list[Part], columns: list[Column]) -> str:
-    """The files' folders are left out, since a job may resume on another machine."""
-    names = [(os.path.basename(part.file.name), part.node.name) for part in parts]
+def describe_data(names: str, columns: list[Column]) -> str:
     layouts = [fact for column in columns for fact in (column.dtype.name, column.shapes)]
     return digest(names, columns[0].numbering.lengths, *layouts)
 
@@ -84,8 +80,8 @@ def place_in(state: Mapping[str, Any], identity: dict[str, Any], steps: int) -> 
         faults.remove(_difference("order", None, None))
     if faults:
         raise ValueError(
-            f"the state is of another Loader: {'; '.join(faults)}. Use the same data and arguments, "
-            f"or start its epoch again with set_epoch({state['epoch']!r})"
+            f"the state is of another Loader: {'; '.join(faults)}. Use the same data and "
+            f"arguments, or start its epoch again with set_epoch({state['epoch']!r})"
         )
     batch = at_least(0, "the state's batch", state["batch"])
     if batch > steps:

@@ -34,7 +34,7 @@ _READS_AT_ONCE = 2, 6
 #: With fewer blocks than this, each read takes a share of every one.
 _FEW_BLOCKS = 32
 #: The bookkeeping for each slot, and for each sample of a read.
-_SLOT_BYTES, _PLANNING_BYTES = 32, 128
+_SLOT_BYTES, _PLANNING_BYTES = 36, 128
 _MOST_SLOTS = 2**31 - 1
 _MEASURED_BLOCKS = 4096
 
@@ -119,10 +119,21 @@ def choose(columns: list[Column], numbering: Numbering, by_rows: bool, job: Job)
     buffered = sorted(costly + small, key=total_bytes)
     resident = _fitting(buffered, job.buffer_bytes // 8)
     budget = job.buffer_bytes - sum(map(total_bytes, resident))
-    order = "blocks" if job.shuffle is True else plain_order
+    order: Any = "blocks" if job.shuffle is True else plain_order
     chosen = np.sort(job.subset) if order == "blocks" and job.subset is not None else job.subset
-    rolling = _plan_rolling(buffered[len(resident) :], budget, order, chosen, count, job)
+    rest = buffered[len(resident) :]
+    leader = next(column for column in reversed(rest) if column in costly)
+    rolled = [column for column in rest if _rolls_with(leader, column)]
+    rolling = _plan_rolling(rolled, budget, order, chosen, count, job)
     return Strategy(order, resident, rolling, chosen)
+
+
+def _rolls_with(leader: Column, column: Column) -> bool:
+    """Columns share their slots, so a long window of actions would hold as many frames of video."""
+    is_longer = column.reach[0] < leader.reach[0] or column.reach[1] > leader.reach[1]
+    sample_bytes = column.row_bytes * (int(column.grains.max()) + _width(column))
+    is_slight = not is_costly(column) or (sample_bytes < leader.row_bytes and not column.is_remote)
+    return not (is_longer and is_slight)
 
 
 def _fitting(columns: list[Column], budget: int) -> list[Column]:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from typing import Any
 
 _NAME = "h5fast-loader"
+#: A thread that a silent server or a transform holds up for longer is left to end by itself.
+_PATIENCE_SECONDS = 2.0
 
 
 class _StoppedError(Exception):
@@ -126,8 +129,9 @@ class Ahead:
             self._changed.notify_all()
         # The collector may call this from one of the threads that it would wait for.
         if threading.current_thread().name != _NAME:
+            deadline = time.monotonic() + _PATIENCE_SECONDS
             for task in self._tasks:
-                task.join()
+                task.join(deadline - time.monotonic())
             self._results.clear()
 
     def _wait_for(self, condition: Callable[[], bool]) -> bool:

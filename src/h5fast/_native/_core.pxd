@@ -171,7 +171,7 @@ cdef extern from "bridge/bridge.h" nogil:
         h5fast_remote *, const h5fast_open_options *, h5fast_file **, h5fast_error *)
     bint h5fast_file_close(h5fast_file *)
     h5fast_status h5fast_file_fail_closed(const h5fast_file *, const char *name, h5fast_error *)
-    void h5fast_file_give_way(h5fast_file *)
+    void h5fast_file_give_way(h5fast_file *, bint always)
     h5fast_status h5fast_file_verify(h5fast_file *, const char *name, h5fast_error *)
 
     ctypedef struct h5fast_arena:

@@ -59,8 +59,8 @@ class FileHandle:
         """Raise FileChangedError if the open file's bytes were rewritten."""
     def was_rewritten(self) -> bool:
         """True if the open file's bytes were rewritten, even with ``detect_changes=False``."""
-    def give_way(self) -> None:
-        """If descriptors are scarce, do without one between reads. Call it before any use."""
+    def give_way(self, always: bool = False) -> None:
+        """Do without a descriptor between reads, if those are scarce. Call it before any use."""
     def read_into_memory(self) -> None:
         """Load the whole file, if ``max_bytes`` holds it. Call it before any use."""
     def export(self) -> bytes | tuple[int, int, int]:

@@ -124,8 +124,8 @@ cdef class FileHandle:
             status = h5fast_source_load(self.pointer.source, poll_python, <PyObject *>None, &error)
         check(status, &error)
 
-    def give_way(self):
-        h5fast_file_give_way(self.pointer)
+    def give_way(self, bint always=False):
+        h5fast_file_give_way(self.pointer, always)
 
     @property
     def in_memory(self):

@@ -25,7 +25,7 @@ def even_permutation(length: int, key: int) -> _Integers:
 
 @final
 class Mixer:
-    """The bookkeeping of a rolling buffer: which row is in which slot, and which sample leaves next.
+    """The bookkeeping of a rolling buffer: the row in each slot, and the next sample to leave.
 
     Samples leave at random or, with no key, as they came. A slot is free once every sample that
     needs its row has left.

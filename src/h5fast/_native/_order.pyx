@@ -134,7 +134,7 @@ def even_permutation(Py_ssize_t length, uint64_t key):
 
 cdef struct Slot:
     int64_t row
-    int32_t following  # the slot of the next row of a window or, if this one is free, another such
+    int32_t following  # the slot of the next row of a window
     int32_t users
 
 
@@ -148,8 +148,9 @@ cdef class Mixer:
     cdef object memory
     cdef Slot *slots
     cdef Waiting *queue  # a ring: `ready` samples from `head` on, then those still being read
+    cdef int32_t *freed  # a stack of the free slots below `first_unused`
     cdef int64_t capacity, head
-    cdef int32_t first_free, first_unused
+    cdef int32_t freed_count, first_unused
     cdef uint64_t state
     cdef bint is_random
     cdef readonly int64_t free, ready, waiting
@@ -157,11 +158,11 @@ cdef class Mixer:
     def __cinit__(self, int64_t capacity, key):
         if not 0 < capacity <= INT32_MAX:
             raise ValueError(f"a buffer cannot have {capacity} slots")
-        self.memory = np.empty(capacity * (sizeof(Slot) + sizeof(Waiting)), np.uint8)
+        self.memory = np.empty(capacity * (sizeof(Slot) + sizeof(Waiting) + 4), np.uint8)
         self.slots = <Slot *>(<cnp.ndarray>self.memory).data
         self.queue = <Waiting *>(self.slots + capacity)
+        self.freed = <int32_t *>(self.queue + capacity)
         self.capacity = self.free = capacity
-        self.first_free = -1
         self.is_random, self.state = key is not None, key or 0
 
     cdef inline Waiting *queued(self, int64_t place) noexcept nogil:
@@ -169,12 +170,12 @@ cdef class Mixer:
         return &self.queue[place if place < self.capacity else place - self.capacity]
 
     cdef inline int32_t take_slot(self, int64_t row) noexcept nogil:
-        cdef int32_t slot = self.first_free
-        if slot < 0:
-            slot = self.first_unused
-            self.first_unused += 1
+        cdef int32_t slot = self.first_unused
+        if self.freed_count:
+            self.freed_count -= 1
+            slot = self.freed[self.freed_count]
         else:
-            self.first_free = self.slots[slot].following
+            self.first_unused += 1
         self.slots[slot] = Slot(row, -1, 0)
         self.free -= 1
         return slot
@@ -231,27 +232,30 @@ cdef class Mixer:
         cdef int64_t[::1] samples = drawn
         cdef int64_t[:, ::1] slots = drawn_slots
         cdef Py_ssize_t i, row
+        cdef bytearray memory = bytearray(count * sizeof(Waiting))
+        cdef Waiting *chosen = <Waiting *><char *>memory
         cdef Waiting *place
-        cdef Waiting chosen
-        cdef int32_t slot, following
+        cdef int32_t slot
+        # In a loop of its own, one sample's cache miss need not wait for another's.
         for i in range(count):
             place = self.queued(
-                next_random(&self.state) % <uint64_t>self.ready if self.is_random else 0)
-            chosen = place[0]
+                (next_random(&self.state) >> 32) * self.ready >> 32 if self.is_random else 0)
+            chosen[i] = place[0]
             place[0] = self.queue[self.head]
             self.head = self.head + 1 if self.head + 1 < self.capacity else 0
             self.ready -= 1
-            self.waiting -= 1
-            samples[i], slot = chosen.sample, chosen.first_slot
-            for row in range(chosen.rows):
+        self.waiting -= count
+        for i in range(count):
+            samples[i], slot = chosen[i].sample, chosen[i].first_slot
+            for row in range(chosen[i].rows):
                 if row < width:
                     slots[i, row] = slot
-                following = self.slots[slot].following
                 self.slots[slot].users -= 1
                 if not self.slots[slot].users:
-                    self.slots[slot].following, self.first_free = self.first_free, slot
+                    self.freed[self.freed_count] = slot
+                    self.freed_count += 1
                     self.free += 1
-                slot = following
+                slot = self.slots[slot].following
         return drawn, drawn_slots
 
     def held(self):

@@ -1,0 +1,153 @@
+"""Working ahead: who owns a batch, where errors surface, and that nothing is left behind."""
+
+import os
+import threading
+
+import h5py
+import pytest
+from numpy.testing import assert_array_equal
+
+import h5fast
+from h5fast import Loader
+from support.isolation import open_descriptors, run_python
+
+SMALL = {"shuffle": True, "index": "i", "buffer_bytes": 300_000}
+WAYS = pytest.mark.parametrize("name", ["raw", "packed"])
+
+
+def own_threads():
+    return [thread for thread in threading.enumerate() if thread.name.startswith("h5fast")]
+
+
+@WAYS
+def test_memory_is_reused_only_when_nothing_refers_to_it(shards, rows, name):
+    loader = Loader(shards, [name], 256, **SMALL)
+    views = [(batch[name][3:][::2].T, batch["i"]) for batch in loader]
+    addresses = {batch[name].ctypes.data for _ in range(3) for batch in loader}
+    assert len(addresses) <= 8
+    for view, samples in views:
+        assert_array_equal(view.T, rows[samples[3::2]])
+
+
+@WAYS
+def test_no_thread_or_descriptor_is_left(shards, name):
+    before = open_descriptors()
+    loader = Loader(shards, [name], 16, **SMALL)
+    for _ in loader:
+        assert own_threads()
+        break
+    assert not own_threads()
+    next(batches := iter(loader))
+    loader.close()
+    assert (own_threads(), open_descriptors()) == ([], before)
+    for use in batches.__next__, loader.__iter__, lambda: loader.read([0]):
+        with pytest.raises(ValueError, match="closed"):
+            use()
+    next(iter(Loader(shards, [name], 16, **SMALL)))
+    with pytest.raises(h5fast.NotFoundError):
+        Loader(shards, ["absent"], 16)
+    assert (own_threads(), open_descriptors()) == ([], before)
+
+
+@pytest.mark.parametrize("failure", [KeyError, StopIteration])
+def test_a_transform_runs_in_order_and_its_error_skips_nothing(shards, failure):
+    failures, threads = [failure], set()
+
+    def transform(batch):
+        threads.add(threading.current_thread())
+        if batch["i"][0] == 1024 and failures:
+            raise failures.pop()
+        return int(batch["i"][0])
+
+    batches = iter(Loader(shards, ["raw"], 512, index="i", transform=transform))
+    assert [next(batches), next(batches)] == [0, 512]
+    with pytest.raises(KeyError if failure is KeyError else RuntimeError):
+        next(batches)
+    assert not own_threads()
+    assert list(batches) == list(range(1024, 4096, 512))
+    assert threading.current_thread() not in threads
+
+
+@pytest.mark.parametrize("buffer_bytes", [300_000, 2**30])
+def test_a_damaged_chunk_raises_in_the_loop(shards, buffer_bytes):
+    path = shards.with_name("shard2.h5")
+    with h5py.File(path) as file:
+        offset = file["packed"].id.get_chunk_info(9).byte_offset
+    with open(path, "r+b") as file:
+        os.pwrite(file.fileno(), b"damage", offset + 20)
+    batches = iter(Loader(shards, ["packed"], 64, **SMALL | {"buffer_bytes": buffer_bytes}))
+    for _ in range(2):
+        with pytest.raises(h5fast.FormatError, match="shard2.h5: /packed"):
+            list(batches)
+    assert not own_threads()
+
+
+@pytest.mark.parametrize("name", ["raw", "packed"])
+@pytest.mark.parametrize("buffer_bytes", [300_000, 2**30])
+def test_a_changed_file_raises_in_the_loop(shards, name, buffer_bytes):
+    loader = Loader(shards, [name], 64, **SMALL | {"buffer_bytes": buffer_bytes})
+    list(loader)
+    with open(shards.with_name("shard1.h5"), "ab") as file:
+        file.write(b"more")
+    with pytest.raises(h5fast.FileChangedError, match="shard1.h5"):
+        list(loader)
+
+
+def test_many_files_need_few_descriptors(tmp_path):
+    with h5py.File(tmp_path / "image", "w") as file:
+        file["x"] = [1, 2]
+    for number in range(300):
+        (tmp_path / f"{number}.h5").write_bytes((tmp_path / "image").read_bytes())
+    before = open_descriptors()
+    loader = Loader(tmp_path / "*.h5", ["x"], 64, samples="parts", shuffle=True)
+    assert sum(batch["x"].sum() for batch in loader) == 900
+    assert open_descriptors() - before <= 128
+
+
+@WAYS
+def test_ctrl_c_a_fork_and_exit_while_it_reads_ahead(shards, name):
+    code = """
+        import os, signal, sys, threading, warnings, h5fast
+        warnings.simplefilter("ignore", DeprecationWarning)  # of a fork with threads
+        options = {"shuffle": True, "index": "i", "buffer_bytes": 300_000}
+        make = lambda **more: h5fast.Loader(sys.argv[1], sys.argv[2:], 64, **options, **more)
+        numbers = lambda batches: [batch["i"].tolist() for batch in batches]
+        expected = numbers(make())
+
+        next(batches := iter(make()))
+        if os.fork() == 0:
+            sys.exit(numbers(batches) != expected[1:])
+        assert os.wait()[1] == 0 and numbers(batches) == expected[1:]
+
+        signals, handled = [signal.SIGINT], threading.Event()
+        signal.signal(signal.SIGINT, lambda *_: handled.set() or signal.default_int_handler(*_))
+        def interrupt(batch):
+            if signals:
+                signal.pthread_kill(threading.main_thread().ident, signals.pop())
+                handled.wait()
+            return batch
+        try:
+            next(batches := iter(make(transform=interrupt)))
+        except KeyboardInterrupt:
+            assert numbers(batches) == expected
+            print(threading.active_count())
+        next(batches := iter(make()))
+    """
+    assert run_python(code, shards, name) == "1"
+
+
+def test_memory_stays_within_the_buffer_whatever_the_data(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("x", (2**15, 4096), "u1", chunks=(8, 4096), compression="lzf")[:] = 1
+        file.create_dataset("vast", (10**8, 2048), "f4")
+    code = """
+        import sys
+        from h5fast import Loader
+        from support.isolation import peak_bytes
+        start = peak_bytes()
+        loader = Loader(sys.argv[1], ["x"], 64, shuffle=True, buffer_bytes=2**24)
+        assert sum(len(batch["x"]) for batch in loader) == 2**15
+        next(iter(Loader(sys.argv[1], ["vast"], 64, shuffle=True)))
+        print(peak_bytes() - start >> 20)
+    """
+    assert int(run_python(code, tmp_path / "a.h5")) < 32
