@@ -213,7 +213,7 @@ cdef class Mixer:
                     rows[taken], slots[taken] = row, slot
                     taken += 1
                 slot = first
-                for row in range(starts[i], stops[i]):
+                for _ in range(starts[i], stops[i]):
                     self.slots[slot].users += 1
                     slot = self.slots[slot].following
                 self.queued(self.waiting)[0] = Waiting(samples[i], first, stops[i] - starts[i])
