@@ -254,6 +254,13 @@ def test_libhdf5_gets_the_open_file_and_finds_those_beside_it(path, report, monk
         assert file.filename == "top.h5"
 
 
+def test_an_unlinked_file_that_was_opened_with_swmr(path, report):
+    with h5py.File(path, swmr=True) as file:
+        path.unlink()
+        assert file.id.valid and file.swmr_mode
+        equal(h5py.Dataset(file["x"].id)[...])
+
+
 def test_a_file_that_changes_goes_back_to_h5py(path, report):
     with h5py.File(path) as file:
         dataset = file["x"]

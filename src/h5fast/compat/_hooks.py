@@ -165,6 +165,11 @@ def _name(shadow: Shadow) -> Any:
     return unescape_name(shadow.node.name) if shadow.source.filename else NotImplemented
 
 
+def _swmr_mode(shadow: Shadow) -> Any:
+    held = shadow.source.descriptor
+    return held.mode[0] == h5f.ACC_SWMR_READ if held else NotImplemented
+
+
 def _file(shadow: Shadow) -> Any:
     if shadow.source.filename is None:
         return NotImplemented
@@ -258,6 +263,7 @@ def _make_hooks() -> dict[tuple[Any, str], _Function]:
         (File, "attrs"): method(Shadow.attributes),
         (File, "mode"): fact(lambda _: "r"),
         (File, "filename"): fact(lambda s: s.source.filename or NotImplemented, always=True),
+        (File, "swmr_mode"): fact(_swmr_mode, always=True),
         (File, "__repr__"): fact(_describe),
         (Group, "id"): fact(_group_id),
         (Group, "__getitem__"): method(Shadow.look_up, _look_up, adopts=True),

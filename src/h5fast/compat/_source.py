@@ -48,8 +48,9 @@ class Source(_patch.Source):
             self.folder = os.path.dirname(absolute)
             path = b"%s/%d" % (DESCRIPTOR_FOLDER, self.descriptor.number)
             if inode_at(os.path.realpath(path)) != inode:
-                (access := access.copy()).set_fapl_stdio()  # no other opens a file without a name
-                return originals[h5f, "open"](path, flags, access)
+                # Only this driver opens a file without a name. It has no SWMR.
+                (access := access.copy()).set_fapl_stdio()
+                return originals[h5f, "open"](path, h5f.ACC_RDONLY, access)
         file_id = originals[h5f, "open"](path, flags, access)
         if inode_at(number := file_id.get_vfd_handle()) != inode:  # replaced at this very moment
             return self.open_path(name, absolute, flags, access)
