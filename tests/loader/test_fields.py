@@ -218,3 +218,22 @@ def test_bad_input_is_refused_at_the_start(tmp_path, monkeypatch, arguments, err
     write("b.h5", **same, short=x[1:], wide=x[:, [0, 1, 1]], deep=x[:, 0], typed=x / 1)
     with pytest.raises(error, match=message):
         Loader(**{"source": "*.h5", "fields": ["x"], "batch_size": 2} | arguments)
+
+
+@pytest.mark.parametrize("field", ["enum", "kind/codes"])
+def test_a_code_must_mean_the_same_in_every_part(tmp_path, field):
+    vocabularies = {"a": ["B", "T"], "longer": ["B", "T", "NK"], "other": ["NK", "T"]}
+    for name, categories in vocabularies.items():
+        with h5py.File(tmp_path / f"{name}.h5", "w") as file:
+            members = {category: code for code, category in enumerate(categories)}
+            file.create_dataset("enum", data=[1, 0], dtype=h5py.enum_dtype(members))
+            file["kind/codes"], file["kind/categories"] = [1, 0], categories
+    with h5fast.Loader([tmp_path / "a.h5", tmp_path / "longer.h5"], [field], 4) as loader:
+        assert next(iter(loader))[field].tolist() == [1, 0, 1, 0]
+    with pytest.raises(h5fast.DTypeError, match=r"other\.h5.*code 0 means b?'NK'.*a\.h5"):
+        h5fast.Loader(tmp_path / "*.h5", [field], 4)
+
+
+def test_a_data_loaders_option_is_explained():
+    with pytest.raises(TypeError, match="num_workers.*threads of its own"):
+        h5fast.Loader("f.h5", ["x"], 4, num_workers=4)

@@ -30,6 +30,10 @@ from .parts import Survey
 from .strategy import DEFAULT_BUFFER_BYTES, Job, choose
 from .threads import Ahead
 
+_DATA_LOADER_OPTIONS = frozenset(
+    {"num_workers", "pin_memory", "prefetch_factor", "persistent_workers", "collate_fn", "sampler"}
+)
+
 
 class Loader:
     """Batches for training, straight from HDF5 files. Each ``for`` loop over it is the next epoch.
@@ -106,6 +110,11 @@ class Loader:
         device: Any = None,
         **file_options: Any,
     ) -> None:
+        if unneeded := sorted(_DATA_LOADER_OPTIONS & file_options.keys()):
+            raise TypeError(
+                f"a Loader takes no {unneeded[0]}: it has threads of its own, pins memory for a "
+                "device, and has transform= and read() for your own collating and sampling"
+            )
         named = as_fields(fields, window)
         batch_size = at_least(1, "batch_size", batch_size)
         buffer_bytes = at_least(0, "buffer_bytes", buffer_bytes)

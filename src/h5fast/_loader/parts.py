@@ -31,6 +31,7 @@ from .._sparse.stored import StoredMatrix, is_sparse
 from .._types.dtypes import Empty
 from .field import Field
 from .files import list_sources
+from .labels import Vocabulary
 from .nodes import Nodes
 
 #: Later files are opened again for each read.
@@ -72,6 +73,7 @@ class Survey:
         #: The rows of each part. A part that is one sample counts as one row.
         self.lengths: list[int] = []
         self.found = {key: Found() for key in fields}
+        self._vocabularies = {key: Vocabulary(key) for key in fields}
         #: Of the parts' names and their files', without folders, which differ between machines.
         self.digest = hashlib.sha256()
         #: The most that a plan may use.
@@ -117,7 +119,9 @@ class Survey:
                     f"{column.nodes[0].where}; store it in the same way in every part"
                 )
             column.nodes.append(*owner)
-            if value is not None:
+            if value is None:
+                self._vocabularies[key].learn(*owner)
+            else:
                 column.values.append(value)
 
 
