@@ -34,10 +34,6 @@ struct h5fast_shelf {
   h5fast_address_set by_number;
   h5fast_lru chunks; /* those that have left the pool are the oldest */
 
-  h5fast_shelf *holder;
-  h5fast_lru held;         /* the shelves whose holder it is */
-  h5fast_lru_node as_held; /* if it has one */
-
   bool is_filtered;
   bool stayed_open; /* since it last missed a chunk */
   uint32_t clock;   /* counts its first sightings */
@@ -63,7 +59,6 @@ static h5fast_lru *list_of(const h5fast_cached *chunk) {
 
 static void drop_user(h5fast_shelf *shelf) {
   if (--shelf->users) return;
-  if (shelf->holder) h5fast_lru_remove(&shelf->holder->held, &shelf->as_held);
   if (!shelf->cache->is_closed) h5fast_address_set_remove(&shelf->cache->shelves, shelf->address);
   free(shelf);
 }
@@ -80,7 +75,7 @@ static void evict(h5fast_cached *chunk) {
 
 static int64_t quota_of(const h5fast_shelf *shelf) {
   const h5fast_cache *cache = shelf->cache;
-  if ((!shelf->handles && !shelf->holder) || !cache->pool->budget || cache->is_closed) return 0;
+  if (!shelf->handles || !cache->pool->budget || cache->is_closed) return 0;
   return cache->quota ? cache->quota : shared.budget < DEFAULT_BUDGET ? 0 : DEFAULT_QUOTA;
 }
 
@@ -174,24 +169,7 @@ void h5fast_shelf_hold(h5fast_shelf *shelf, int change) {
   h5fast_acquire(H5FAST_LOCK_CHUNKS);
   shelf->handles += change;
   shelf->stayed_open &= shelf->handles > 0;
-  while (!shelf->handles && shelf->held.oldest) {
-    h5fast_shelf *source = H5FAST_LRU_ENTRY(shelf->held.oldest, h5fast_shelf, as_held);
-    h5fast_lru_remove(&shelf->held, &source->as_held);
-    source->holder = NULL;
-    source->stayed_open = false;
-    trim_shelf(source);
-  }
   trim_shelf(shelf);
-  h5fast_release(H5FAST_LOCK_CHUNKS);
-}
-
-void h5fast_shelf_hold_for(h5fast_shelf *shelf, h5fast_shelf *holder) {
-  if (!shelf || !holder) return;
-  h5fast_acquire(H5FAST_LOCK_CHUNKS);
-  if (holder->handles && !shelf->holder) {
-    shelf->holder = holder;
-    h5fast_lru_add(&holder->held, &shelf->as_held, 0);
-  }
   h5fast_release(H5FAST_LOCK_CHUNKS);
 }
 

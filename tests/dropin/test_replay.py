@@ -26,6 +26,9 @@ DIFFERENCES = {
         call["verdict"] == "accepted"
         and any(words in call["want"] for words in ("increasing order", "Step must be >= 1"))
     ),
+    "More types": lambda call: (
+        call["verdict"] == "accepted" and "no appropriate function for conversion" in call["want"]
+    ),
     "Writing": lambda call: "'elink_mode': 'r+'" in call["call"] and "only reads" in call["got"],
     "SWMR": lambda call: "elink_swmr=True is not supported" in call["got"],
     "Missing virtual sources": lambda call: (
