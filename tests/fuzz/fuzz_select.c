@@ -2,6 +2,8 @@
  * every byte of the destinations, gaps included, with what a naive loop gives. */
 #include <hdf5.h>
 
+#include "catalog/file.h"
+#include "catalog/object.h"
 #include "convert/axis_scaling.h"
 #include "fuzz.h"
 #include "read/read.h"

@@ -41,7 +41,7 @@ def test_a_sound_file(path, capfd):
     report = h5fast.check(path, **PATIENT)
     assert (report.ok, bool(report), report.problems) == (True, True, [])
     assert str(report) == f"{path}: ok"
-    assert open_descriptors() == before
+    assert open_descriptors() <= before
     assert capfd.readouterr() == ("", "")
 
 

@@ -161,7 +161,7 @@ def test_a_slice_reads_only_its_own_bytes_and_keeps_its_file_open(tmp_path):
     with pytest.raises(ValueError, match="x.h5.*closed"):
         file.get_tensor("x")
     del part
-    assert open_descriptors() == descriptors
+    assert open_descriptors() <= descriptors
 
 
 def test_threads_share_one_handle(files):

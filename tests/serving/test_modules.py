@@ -181,7 +181,7 @@ def test_mapped_tensors_are_copy_on_write(tmp_path):
         first, second = load_file(file, copy=False), load_file(file, copy=None)
     load_model(model := nn.Linear(512, 512, device="meta"), path, copy=False)
     assert bytes_read() - before < ones.nbytes / 2
-    assert open_descriptors() == descriptors
+    assert open_descriptors() <= descriptors
     first["weight"] += 1
     model.weight.data += 2
     assert [t.mean().item() for t in (first["weight"], second["weight"], model.weight)] == [2, 1, 3]

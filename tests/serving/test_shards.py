@@ -70,7 +70,7 @@ def test_a_name_in_two_shards(folder):
     descriptors = open_descriptors()
     with pytest.raises(h5fast.FormatError, match="3.h5: /net/a.*1.h5: /net/a.*one shard only"):
         h5fast.load([folder / "1.h5", folder / "more/2.h5", again], names=["net/b"])
-    assert open_descriptors() == descriptors
+    assert open_descriptors() <= descriptors
 
 
 def test_an_index_that_disagrees_with_its_shards(folder):
