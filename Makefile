@@ -28,6 +28,7 @@ build_h5fast = H5FAST_SYSTEM_LIBRARIES=1 $(with_libraries) $(pip) $(1) --no-buil
 	-Cbuild-dir=build/$(1)-$(LIBRARIES)-$(python_id) \
 	$$(test -d $(VENV)/python-headers && echo -Ccmake.define.Python_INCLUDE_DIR=$(abspath $(VENV))/python-headers)
 installed := $(VENV)/.h5fast-$(LIBRARIES)
+free_threaded := .deps/python-3.14t/bin/python3.14t
 comma := ,
 c_build := build/c-$(LIBRARIES)$(subst $(comma),-,$(SANITIZE:%=-%))
 
@@ -93,6 +94,10 @@ sdist: $(VENV)/.group-build $(VENV)/.group-wheel
 
 develop: $(installed)
 
+# Any target on Python without the GIL, such as develop-free-threaded or test-python-free-threaded.
+%-free-threaded: | $(free_threaded)
+	@$(MAKE) --no-print-directory $* PYTHON=$(free_threaded) VENV=.venv-free-threaded
+
 libraries: $(prefix_file)
 
 all-packages: $(addprefix $(VENV)/.group-,build lint wheel clients stores) $(VENV)/.bench
@@ -114,6 +119,9 @@ $(VENV)/.bench: bench/requirements.txt $(VENV)/.python-$(python_id)
 	@echo 'Installing the other readers into $(VENV)'
 	@$(pip) install --no-compile -r $<
 	@touch $@
+
+$(free_threaded):
+	@'$(python)' tools/conda.py $(@D:/bin=) python-freethreading=3.14
 
 $(prefix_file): tools/libraries.py | $(VENV)/.group-build
 	@mkdir -p .deps

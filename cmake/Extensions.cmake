@@ -21,6 +21,7 @@ foreach(pyx ${modules})
     OUTPUT ${generated}
     COMMAND Python::Interpreter -m cython -3 --depfile --module-name h5fast._native.${name}
             -X boundscheck=False,wraparound=False,cdivision=True,auto_pickle=False
+            -X freethreading_compatible=True
             -I ${PROJECT_SOURCE_DIR}/src ${pyx} -o ${generated}
     DEPENDS ${pyx}
     DEPFILE ${generated}.dep

@@ -1,4 +1,4 @@
-"""Installs conda-forge's packages into a folder, with whichever conda tool the machine has."""
+"""Usage: conda.py FOLDER PACKAGE... Installs from conda-forge, with any conda tool that is there."""
 
 import os
 import shutil
@@ -24,3 +24,9 @@ def create(prefix: Path, packages: Sequence[str], description: str) -> bool:
             return True
         print(*(result.stdout + result.stderr).splitlines()[-10:], sep="\n", file=sys.stderr)
     return False
+
+
+if __name__ == "__main__":
+    folder, *packages = sys.argv[1:]
+    if not create(Path(folder).absolute(), packages, " ".join(packages)):
+        sys.exit(f"Installing {' '.join(packages)} needs micromamba, mamba or conda.")
