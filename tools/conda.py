@@ -1,4 +1,4 @@
-"""Usage: conda.py FOLDER PACKAGE... Installs from conda-forge, with any conda tool that is there."""
+"""Usage: conda.py FOLDER PACKAGE... Installs from conda-forge, with any conda tool at hand."""
 
 import os
 import shutil
