@@ -118,6 +118,7 @@ static h5fast_status walk_header(h5fast_parser *reader, h5fast_entry_key key, me
   found->links = found->attributes = found->present = 0; /* all of it is too large to zero */
   H5FAST_TRY(h5fast_header_walk(reader, key.address, note_message, found));
   if (found->links + found->attributes < H5FAST_MANY_MESSAGES) return H5FAST_OK;
+  reader->file->format->has_long_headers = true;
   h5fast_entry *entry = malloc(sizeof *entry + sizeof *found);
   if (!entry) return h5fast_reader_fail_memory(reader);
   *entry = (h5fast_entry){key, entry->own, sizeof *found};
@@ -132,7 +133,8 @@ static h5fast_status find_messages(h5fast_parser *reader, uint64_t address,
   h5fast_entry_key key = {address, 0, &kind, 0};
   *format =
       (h5fast_format_object){.attributes = {.type = H5FAST_MESSAGE_ATTRIBUTE, .header = address}};
-  const uint8_t *kept = h5fast_reader_kept(reader, key);
+  const uint8_t *kept =
+      reader->file->format->has_long_headers ? h5fast_reader_kept(reader, key) : NULL;
   if (kept) memcpy(found, kept, sizeof *found);
   if (!kept) H5FAST_TRY(walk_header(reader, key, found));
   format->links.count_in_header = found->links;

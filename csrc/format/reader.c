@@ -69,6 +69,7 @@ h5fast_status h5fast_reader_let_go(h5fast_parser *reader) {
   if (!reader->pin.generation->retired) return H5FAST_OK;
   h5fast_generation_unpin(&reader->pin);
   reader->cached = 0;
+  reader->page = NULL;
   bool pinned = h5fast_generation_pin(reader->file->format->cache, &reader->pin);
   return pinned ? H5FAST_OK : h5fast_reader_fail_memory(reader);
 }
@@ -237,6 +238,17 @@ __attribute__((noinline)) static h5fast_status read_page(h5fast_parser *reader,
   return H5FAST_OK;
 }
 
+__attribute__((noinline)) static h5fast_status turn_to_page(h5fast_parser *reader,
+                                                            const char *structure,
+                                                            uint64_t address) {
+  h5fast_entry_key key = page_key(reader, address);
+  const uint8_t *page = h5fast_reader_kept(reader, key);
+  if (!page) H5FAST_TRY(read_page(reader, structure, key, &page));
+  reader->page = page;
+  reader->page_address = key.address;
+  return H5FAST_OK;
+}
+
 /* Bytes that cross into other pages need no copy if those were read together. */
 __attribute__((noinline)) static h5fast_status get_span(h5fast_parser *reader,
                                                         const char *structure, h5fast_entry_key key,
@@ -268,10 +280,9 @@ __attribute__((always_inline)) static inline h5fast_status get_bytes(h5fast_pars
   if (address % PAGE + size > PAGE) {
     return get_span(reader, structure, (h5fast_entry_key){address, size, NULL, 0}, bytes);
   }
-  h5fast_entry_key key = page_key(reader, address);
-  if (!(*bytes = h5fast_reader_kept(reader, key)))
-    H5FAST_TRY(read_page(reader, structure, key, bytes));
-  *bytes += address - key.address;
+  if (!reader->page || address - reader->page_address >= PAGE)
+    H5FAST_TRY(turn_to_page(reader, structure, address));
+  *bytes = reader->page + address % PAGE;
   return H5FAST_OK;
 }
 

@@ -27,6 +27,7 @@ typedef struct h5fast_format_file {
    * little. Threads may mix these up, which only changes how much is read. */
   _Atomic uint64_t pages_end;
   atomic_uint forward_reads;
+  atomic_bool has_long_headers; /* until one is met, it does not pay to look for their summaries */
 } h5fast_format_file;
 
 typedef struct {
@@ -40,6 +41,8 @@ typedef struct {
   const uint8_t *memory;    /* the file's bytes, if they need no reading */
   h5fast_call_count *calls; /* keeps the source open */
   h5fast_pin pin;
+  const uint8_t *page; /* the last that was used, or NULL; the next bytes often lie there too */
+  uint64_t page_address;
   int64_t visited, cached;     /* bytes; see h5fast_reader_spend and h5fast_reader_keep */
   bool unverified;             /* it has read from the source since the last check for changes */
   h5fast_address_set *missing; /* while prefetching: the pages to read next */

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 from .._errors import printable, refuse_write
 from .._native._calls import configuration
 from .._native._handles import register_classes
-from .._open.opening import open_handle
+from .._open.opening import open_with
 from .._open.options import make_settings
 from .base import Datatype, HLObject
 from .dataset import Dataset
@@ -97,13 +97,9 @@ class File(Group):
         lazy: bool | None = None,
         **h5py_options: Any,
     ) -> None:
-        if isinstance(name, FileID):
-            make_settings(name, mode, driver=driver, **h5py_options)  # for its errors
-            super().__init__(name)
-            return
-        handle = open_handle(
+        settings = make_settings(
             name,
-            mode=mode,
+            mode,
             threads=threads,
             mmap=mmap,
             external=external,
@@ -121,7 +117,11 @@ class File(Group):
             lazy=lazy,
             **h5py_options,
         )
-        self._bind(*handle.find(None, "/"))
+        if isinstance(name, FileID):
+            super().__init__(name)
+            return
+        others = dict(h5py_options, driver=driver, storage_options=storage_options, lazy=lazy)
+        self._bind(*open_with(name, settings, others).find(None, "/"))
 
     @classmethod
     def in_memory(cls, file_image: Any = None, *, block_size: int = 0, **kwargs: Any) -> File:

@@ -2,9 +2,10 @@
 
 cimport cython
 cimport numpy as cnp
+from cpython.bytearray cimport PyByteArray_Resize
 from cpython.object cimport PyObject
 from libc.stdlib cimport calloc, free
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 from posix cimport mman
 
 from ._hdf5 cimport transfer
@@ -137,9 +138,17 @@ cdef class AxisScaling:
             <const int64_t *>cnp.PyArray_DIMS(target), <const int64_t *>target.strides, axis)
 
 
+cdef int put(bytearray store, size_t at, const void *more, size_t size) except -1:
+    if at + size > <size_t>len(store):
+        PyByteArray_Resize(store, 2 * at + size)
+    memcpy(<char *>store + at, more, size)
+    return 0
+
+
 @cython.final
 cdef class Plan:
     cdef bytearray requests, axes  # of h5fast_request, and of all their h5fast_axis
+    cdef size_t count, axis_count
     cdef list held  # what the requests point into
     cdef list detours  # (out, temporary)
     cdef readonly int64_t nbytes
@@ -235,8 +244,11 @@ cdef class Plan:
 
     cdef int append(self, const h5fast_request *request, const Picks *picks, Node node,
                     cnp.ndarray target) except -1:
-        self.requests += (<const char *>request)[:sizeof(h5fast_request)]
-        self.axes += (<const char *>picks.axes)[:picks.axis_count * sizeof(h5fast_axis)]
+        put(self.requests, self.count * sizeof(request[0]), request, sizeof(request[0]))
+        put(self.axes, self.axis_count * sizeof(h5fast_axis), picks.axes,
+            picks.axis_count * sizeof(h5fast_axis))
+        self.count += 1
+        self.axis_count += picks.axis_count
         self.held.append(node)
         self.held.append(target)
         self.nbytes += cnp.PyArray_NBYTES(target)
@@ -245,13 +257,13 @@ cdef class Plan:
     def run(self, int threads=0, progress=None, int64_t allocated=0):
         cdef h5fast_request *requests = <h5fast_request *><char *>self.requests
         cdef h5fast_axis *axes = <h5fast_axis *><char *>self.axes
-        cdef size_t i, count = len(self.requests) // sizeof(h5fast_request)
-        for i in range(count):
+        cdef size_t i
+        for i in range(self.count):
             requests[i].axes = axes
             axes += 1 if requests[i].flat else requests[i].dataset.rank
         if progress is not None:
             progress(0, self.nbytes)
-        run_requests(requests, count, threads, allocated, progress)
+        run_requests(requests, self.count, threads, allocated, progress)
         for out, temporary in self.detours:
             out[...] = temporary.reshape(out.shape)
         if progress is not None and self.nbytes:

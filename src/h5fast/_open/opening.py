@@ -29,7 +29,11 @@ _LONGEST_PATH = 4096
 
 
 def open_handle(name: Any, /, **options: Any) -> FileHandle:
-    settings = make_settings(name, **options)
+    return open_with(name, make_settings(name, **options), options)
+
+
+def open_with(name: Any, settings: dict[str, Any], options: dict[str, Any]) -> FileHandle:
+    """``options`` need hold only those of File's that are not among the settings."""
     try:
         handle = _open(name, settings, options)
     except FileChangedError as error:
