@@ -17,8 +17,12 @@ set(private_libraries "")
 if(H5FAST_PYTHON)
   set_target_properties(h5fast_static PROPERTIES EXCLUDE_FROM_ALL ON)
   # A wheel has no symbolic links, and a copy could be loaded beside the original.
-  file(CONFIGURE OUTPUT linker-script/libh5fast.so CONTENT "INPUT(libh5fast.so.1)\n")
-  install(FILES ${PROJECT_BINARY_DIR}/linker-script/libh5fast.so TYPE LIB)
+  if(APPLE) # whose linker reads no scripts, so the library itself takes the name that -l finds
+    set_property(TARGET h5fast PROPERTY SOVERSION)
+  else()
+    file(CONFIGURE OUTPUT linker-script/libh5fast.so CONTENT "INPUT(libh5fast.so.1)\n")
+    install(FILES ${PROJECT_BINARY_DIR}/linker-script/libh5fast.so TYPE LIB)
+  endif()
 else()
   install(TARGETS h5fast LIBRARY NAMELINK_ONLY)
   install(TARGETS h5fast_static EXPORT h5fastStaticTargets

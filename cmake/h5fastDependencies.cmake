@@ -13,6 +13,9 @@ set(_h5fast_hints ${HDF5_ROOT} $ENV{HDF5_ROOT} $ENV{HDF5_DIR} ${H5FAST_DEPENDENC
 if(EXISTS "$ENV{CONDA_PREFIX}/include/hdf5.h")
   list(APPEND _h5fast_hints $ENV{CONDA_PREFIX})
 endif()
+if(APPLE) # CMake itself knows only Homebrew's usual places
+  list(APPEND _h5fast_hints $ENV{HOMEBREW_PREFIX})
+endif()
 
 function(_h5fast_find name header)
   find_path(H5FAST_${name}_INCLUDE_DIR ${header} HINTS ${_h5fast_hints}
@@ -64,6 +67,7 @@ if(_h5fast_missing)
     "h5fast cannot find ${_h5fast_missing}. Install what it needs with one of:\n"
     "  apt-get install libhdf5-dev libdeflate-dev libzstd-dev liblz4-dev liblzf-dev libblosc-dev libaec-dev libbz2-dev\n"
     "  dnf install hdf5-devel libdeflate-devel libzstd-devel lz4-devel liblzf-devel blosc-devel libaec-devel bzip2-devel\n"
+    "  brew install hdf5 libdeflate zstd lz4 liblzf c-blosc libaec\n"
     "  conda install -c conda-forge hdf5 libdeflate zstd lz4-c liblzf blosc libaec bzip2\n"
     "If they are outside the system's folders, set CMAKE_PREFIX_PATH to their prefix.")
 endif()

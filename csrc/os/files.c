@@ -9,9 +9,14 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
+
+#include "os/system.h"
+
+#ifdef H5FAST_LINUX_CALLS
+#include <sys/syscall.h>
+#endif
 
 #ifdef __APPLE__
 #define st_atim st_atimespec
@@ -44,7 +49,7 @@ h5fast_file_type h5fast_stat_path(const char *path, h5fast_stamp *stamp) {
 
 h5fast_file_type h5fast_stat_descriptor(int descriptor, h5fast_stamp *stamp) {
   struct stat status;
-#if defined(__linux__) && defined(__x86_64__)
+#if defined(H5FAST_LINUX_CALLS) && defined(__x86_64__)
   /* Some C libraries make fstat a lookup of the empty path, and this runs after every read. */
   return syscall(SYS_fstat, descriptor, &status) ? H5FAST_NO_FILE : describe(&status, stamp);
 #else
@@ -98,9 +103,11 @@ void h5fast_descriptor_close(int descriptor) {
 }
 
 int64_t h5fast_descriptor_read(int descriptor, int64_t position, size_t size, void *out) {
+  const size_t most = (size_t)1 << 30; /* macOS refuses a read of 2 GiB, and does not shorten it */
   size_t done = 0;
   while (done < size) {
-    ssize_t got = pread(descriptor, (char *)out + done, size - done, position + (int64_t)done);
+    size_t wanted = H5FAST_MIN(size - done, most);
+    ssize_t got = pread(descriptor, (char *)out + done, wanted, position + (int64_t)done);
     if (got == 0) break;
     if (got < 0 && errno != EINTR) return -1;
     if (got > 0) done += (size_t)got;
@@ -108,12 +115,13 @@ int64_t h5fast_descriptor_read(int descriptor, int64_t position, size_t size, vo
   return (int64_t)done;
 }
 
+/* POSIX has no call for this. Without an answer, a rename may be taken for a rewrite. */
 size_t h5fast_descriptor_name(int descriptor, char *name) {
 #ifdef F_GETPATH
   return fcntl(descriptor, F_GETPATH, name) ? 0 : strlen(name);
 #else
   char link[32];
-  snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor);
+  snprintf(link, sizeof link, H5FAST_DESCRIPTOR_FOLDER "/%d", descriptor);
   ssize_t length = readlink(link, name, PATH_MAX);
   return length < 0 ? 0 : (size_t)length;
 #endif
@@ -121,13 +129,13 @@ size_t h5fast_descriptor_name(int descriptor, char *name) {
 
 void h5fast_descriptor_keep_access_time(int descriptor) {
   (void)descriptor;
-#ifdef O_NOATIME
+#ifdef H5FAST_LINUX_CALLS
   fcntl(descriptor, F_SETFL, O_NOATIME);
 #endif
 }
 
 bool h5fast_descriptor_is_cold(int descriptor, int64_t position) {
-#ifdef RWF_NOWAIT
+#if defined(H5FAST_LINUX_CALLS) && defined(RWF_NOWAIT)
   char byte;
   if (preadv2(descriptor, &(struct iovec){&byte, 1}, 1, position, RWF_NOWAIT) >= 0) return false;
   if (errno == EAGAIN) return true;
@@ -146,7 +154,7 @@ bool h5fast_descriptor_is_cold(int descriptor, int64_t position) {
 
 void h5fast_descriptor_advise(int descriptor, int64_t position, int64_t size, bool is_sequential) {
   (void)descriptor, (void)position, (void)size, (void)is_sequential;
-#ifdef POSIX_FADV_WILLNEED
+#ifdef H5FAST_LINUX_CALLS
   posix_fadvise(descriptor, position, size,
                 is_sequential ? POSIX_FADV_SEQUENTIAL : POSIX_FADV_WILLNEED);
 #endif

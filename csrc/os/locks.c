@@ -85,10 +85,16 @@ static void after_fork(void) {
   h5fast_long_lock_release();
 }
 
+/* The locks are made anew. On macOS a mutex counts its waiters, and releasing one would leave it
+ * expecting the parent's. */
 static void after_fork_in_child(void) {
   waiting = 0;
   forks++;
-  after_fork();
+  for (int lock = 0; lock < H5FAST_SHORT_LOCKS; lock++) {
+    pthread_mutex_init(&short_locks[lock].mutex, NULL);
+  }
+  pthread_mutex_init(&long_lock, NULL);
+  if (--depth) h5fast_mutex_lock(&long_lock);
 }
 
 /* Doing this on first use would race with a fork on another thread. */

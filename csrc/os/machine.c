@@ -12,10 +12,17 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "os/system.h"
+
 static int64_t cgroup_cpus = INT64_MAX;
 static int64_t memory_bytes = INT64_MAX;
 static pthread_once_t limits_once = PTHREAD_ONCE_INIT;
 
+static void limit_memory(int64_t bytes) {
+  if (bytes) memory_bytes = H5FAST_MIN(memory_bytes, bytes);
+}
+
+#ifdef H5FAST_LINUX_CALLS
 /* The limits are read once, under `limits_once`, so large buffers can be static and spare the
  * caller's stack. */
 static bool read_text(const char *folder, const char *name, char *text, size_t capacity) {
@@ -43,10 +50,6 @@ static void limit_cpus(int64_t quota, int64_t period) {
   if (quota && period) cgroup_cpus = H5FAST_MIN(cgroup_cpus, (quota - 1) / period + 1);
 }
 
-static void limit_memory(int64_t bytes) {
-  if (bytes) memory_bytes = H5FAST_MIN(memory_bytes, bytes);
-}
-
 /* A group's ancestors limit it too, and in a container only the root may be visible. */
 static void apply_group(const char *controllers, const char *group) {
   static char folder[PATH_MAX];
@@ -69,8 +72,7 @@ static void apply_group(const char *controllers, const char *group) {
   }
 }
 
-static void read_limits(void) {
-  limit_memory(h5fast_size_multiply(H5FAST_MAX(sysconf(_SC_PHYS_PAGES), 0), getpagesize()));
+static void apply_groups(void) {
   static char text[4096];
   char *rest;
   if (!read_text("/proc/self", "cgroup", text, sizeof text)) return;
@@ -82,9 +84,17 @@ static void read_limits(void) {
     apply_group(controllers, group);
   }
 }
+#endif
+
+static void read_limits(void) {
+  limit_memory(h5fast_size_multiply(H5FAST_MAX(sysconf(_SC_PHYS_PAGES), 0), getpagesize()));
+#ifdef H5FAST_LINUX_CALLS
+  apply_groups();
+#endif
+}
 
 static int64_t usable_cpus(void) {
-#ifdef CPU_COUNT
+#ifdef H5FAST_LINUX_CALLS
   cpu_set_t set;
   if (sched_getaffinity(0, sizeof set, &set) == 0) return CPU_COUNT(&set);
 #endif
@@ -108,10 +118,12 @@ int64_t h5fast_default_max_bytes(void) {
 }
 
 void h5fast_volunteer_for_oom_kill(void) {
+#ifdef H5FAST_LINUX_CALLS
   FILE *score = fopen("/proc/self/oom_score_adj", "we");
   if (!score) return;
   fputs("1000", score);
   fclose(score);
+#endif
 }
 
 int64_t h5fast_date_ns(void) {
@@ -127,7 +139,7 @@ int64_t h5fast_clock_ns(void) {
 }
 
 void h5fast_ask_for_huge_pages(void *start, size_t bytes) {
-#ifdef MADV_HUGEPAGE
+#ifdef H5FAST_LINUX_CALLS
   size_t slack = (uintptr_t)start % (size_t)getpagesize();
   madvise((char *)start - slack, bytes + slack, MADV_HUGEPAGE);
 #else
@@ -136,7 +148,7 @@ void h5fast_ask_for_huge_pages(void *start, size_t bytes) {
 }
 
 bool h5fast_give_back_pages(char *start, size_t bytes) {
-#ifdef __linux__ /* elsewhere the pages may keep their contents */
+#ifdef H5FAST_LINUX_CALLS /* elsewhere the pages may keep their contents */
   size_t page = (size_t)getpagesize(), head = H5FAST_MIN(-(uintptr_t)start % page, bytes);
   size_t tail = (bytes - head) % page;
   memset(start, 0, head);

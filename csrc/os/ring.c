@@ -1,6 +1,8 @@
 #include "os/ring.h"
 
-#if defined(__linux__) && (defined(__x86_64__) || defined(__aarch64__))
+#include "os/system.h"
+
+#if defined(H5FAST_LINUX_CALLS) && (defined(__x86_64__) || defined(__aarch64__))
 
 #include <errno.h>
 #include <pthread.h>

@@ -2,6 +2,8 @@
 
 #include <signal.h>
 
+#include "os/system.h"
+
 int h5fast_start_threads(void *(*run)(void *context), void *context, int count,
                          size_t stack_bytes) {
   pthread_attr_t attributes;
@@ -17,7 +19,7 @@ int h5fast_start_threads(void *(*run)(void *context), void *context, int count,
   int started = 0;
   for (pthread_t thread; started < count && !pthread_create(&thread, &attributes, run, context);
        started++) {
-#ifdef __linux__
+#ifdef H5FAST_LINUX_CALLS
     pthread_setname_np(thread, "h5fast");
 #endif
   }

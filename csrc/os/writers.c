@@ -16,6 +16,7 @@ static bool has_record_lock(int descriptor) {
   return fcntl(descriptor, command, &wanted) == 0 && wanted.l_type != F_UNLCK;
 }
 
+/* Linux alone hides flock's locks from fcntl, so it needs these even with H5FAST_POSIX_ONLY. */
 #ifdef __linux__
 /* The file's owner gets a read lease only if nobody has it open for writing. A writer that meets
  * the lease waits for its release, before it empties anything, and its holder is sent a signal: by

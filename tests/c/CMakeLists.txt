@@ -16,7 +16,10 @@ target_link_libraries(fixtures PUBLIC h5fast_static h5fast_internal ${H5FAST_DEP
 
 file(GLOB tests CONFIGURE_DEPENDS test_*.c)
 if(NOT CMAKE_SYSTEM_NAME STREQUAL Linux)
-  list(FILTER tests EXCLUDE REGEX "test_(faults|ring|stream|threads)")
+  list(FILTER tests EXCLUDE REGEX "test_(faults|long_reads|ring|stream|threads)")
+endif()
+if(H5FAST_POSIX_ONLY)
+  list(FILTER tests EXCLUDE REGEX test_ring)
 endif()
 if(H5FAST_SANITIZE)
   list(FILTER tests EXCLUDE REGEX test_stack) # sanitizers enlarge every frame
@@ -39,9 +42,12 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   target_link_libraries(test_faults PRIVATE intercept)
   target_link_libraries(test_stream PRIVATE intercept)
   target_link_options(test_stream PRIVATE LINKER:--wrap=h5fast_decode)
+  target_link_options(test_threads PRIVATE LINKER:--wrap=pread64)
+  target_link_options(test_long_reads PRIVATE LINKER:--wrap=pread64)
+endif()
+if(TARGET test_ring)
   target_link_options(test_ring PRIVATE LINKER:--wrap=syscall,--wrap=pread64)
   set_tests_properties(test_ring PROPERTIES SKIP_RETURN_CODE 77)
-  target_link_options(test_threads PRIVATE LINKER:--wrap=pread64)
 endif()
 
 # As a user meets it: the one header, in strict modes, and the shared library.
