@@ -2,6 +2,7 @@
 
 import io
 import os
+import sys
 import zipfile
 
 import h5py
@@ -228,6 +229,7 @@ def test_a_number_that_load_would_refuse(path):
     assert h5fast.check(path, **PATIENT).problems == [str(caught.value)]
 
 
+@pytest.mark.linux
 def test_the_child_is_the_first_to_go_if_memory_runs_out():
     code = """
         from h5fast._inspect.check_child import _limit_resources
@@ -236,3 +238,32 @@ def test_the_child_is_the_first_to_go_if_memory_runs_out():
             print(score.read())
     """
     assert run_python(code) == "1000"
+
+
+AS_ON_MACOS = """
+import resource, sys, time, types
+sys.path[:] = sys.argv[2:]
+from h5fast._inspect import check_child
+from support.isolation import peak_bytes
+
+def setrlimit(kind, limits):
+    if kind == resource.RLIMIT_DATA:
+        raise ValueError("current limit exceeds maximum limit")
+
+def hog(file, node):
+    held = b"x" * (400 << 20)
+    time.sleep(300)
+
+sys.platform, resource.setrlimit, check_child.SPARE_BYTES = "darwin", setrlimit, 0
+resource.getrusage = lambda who: types.SimpleNamespace(ru_maxrss=peak_bytes())
+check_child._read_dataset = hog if {hogs} else check_child._read_dataset
+check_child.main()
+"""
+
+
+@pytest.mark.parametrize("hogs", [False, True])
+def test_memory_is_bounded_where_the_system_refuses_a_limit(path, monkeypatch, hogs):
+    module = sys.modules["h5fast._inspect.check"]
+    monkeypatch.setattr(module, "_START_CHILD", AS_ON_MACOS.format(hogs=hogs))
+    problems = h5fast.check(path, max_bytes=200 << 20, threads=1, **PATIENT).problems
+    assert ["more memory than the check allows" in text for text in problems] == [True] * hogs

@@ -10,6 +10,8 @@ import pickle
 import resource
 import signal
 import sys
+import threading
+import time
 import zlib
 from collections.abc import Iterator
 from typing import Any
@@ -29,6 +31,7 @@ BLOCK_BYTES = 32 << 20  # read at a time, unless one chunk is larger
 SPARE_BYTES = 512 << 20  # for libhdf5 and Python, on top of max_bytes
 STACK_BYTES = 16 << 20  # for each thread
 PLAUSIBLE_RATIO = 100  # of data to file size, where the data is larger than memory
+NEEDS_MEMORY = "reading it needs more memory than the check allows"
 
 
 class _StopChecking(BaseException):
@@ -71,7 +74,7 @@ class Journal:
         except Error as error:
             self.problem(str(error))
         except MemoryError:
-            self.problem(f"{place}: reading it needs more memory than the check allows")
+            self.problem(f"{place}: {NEEDS_MEMORY}")
         except Exception as error:
             self.problem(f"{place}: {type(error).__name__}: {error}")
 
@@ -108,9 +111,20 @@ def _limit_resources(timeout: float, settings: dict[str, Any], fetching_threads:
     machine = configuration()
     threads = (settings["threads"] or machine["threads"]) + fetching_threads
     allowed = settings["max_bytes"] or machine["max_bytes"] // 2
-    _lower_limit(resource.RLIMIT_DATA, allowed + SPARE_BYTES + threads * STACK_BYTES)
+    allowed += SPARE_BYTES + threads * STACK_BYTES
+    if sys.platform == "darwin":  # which refuses a limit on memory, or ignores it
+        threading.Thread(target=_end_when_larger_than, args=[allowed], daemon=True).start()
+    else:
+        _lower_limit(resource.RLIMIT_DATA, allowed)
     # If memory runs out all the same, the kernel should end us and not the server.
     volunteer_for_oom_kill()
+
+
+def _end_when_larger_than(most_bytes: int) -> None:
+    while resource.getrusage(resource.RUSAGE_SELF).ru_maxrss <= most_bytes:  # bytes, on macOS
+        time.sleep(0.01)
+    print(NEEDS_MEMORY, flush=True)
+    os._exit(1)
 
 
 def _lower_limit(kind: int, value: int) -> None:
