@@ -1,6 +1,7 @@
-"""Targets on a device. Each test runs on the stand-in, and on a GPU where there is one."""
+"""Targets on a device. Tests run on the stand-in, and those marked `gpu` on a real one."""
 
 import contextlib
+import gc
 import signal
 
 import h5py
@@ -43,7 +44,11 @@ def stand_in():
         yield device
 
 
-@pytest.fixture(params=["stand-in", *(["GPU"] if torch.cuda.is_available() else [])])
+def and_a_gpu(first):
+    return [first, *[pytest.param("cuda", marks=pytest.mark.gpu)] * torch.cuda.is_available()]
+
+
+@pytest.fixture(params=and_a_gpu("stand-in"))
 def empty(request):
     """Makes a tensor on the device, full of 77."""
     if request.param == "stand-in":
@@ -141,7 +146,7 @@ def test_batches(path, empty):
 def test_a_batch_takes_one_copy_for_each_slot(path, stand_in, pads):
     lengths = [7 - pads * (i % 3) for i in range(100)]
     out = torch.empty(100, 7, device=GPU)
-    with h5fast.File(path) as file:
+    with h5fast.File(path, threads=2) as file:
         items = [(file["chunks"], np.s_[i % 20, i % 30, :n]) for i, n in enumerate(lengths)]
         options = {"pad": -1, "scale": np.arange(100)[:, None]}
         h5fast.read_batch(items, out=out, **options)
@@ -244,13 +249,86 @@ def test_copies_overlap_reading_within_a_few_slots(path, stand_in):
         "contiguous": stand_in.put(torch.zeros(20, 30, 7), "cuda:0"),
         "chunks": stand_in.put(torch.zeros(20, 30, 7), "cuda:1"),
     }
-    h5fast.load_into(path, targets, strict=False)
+    h5fast.load_into(path, targets, strict=False, threads=2)
     assert stand_in.in_flight == 0
     assert stand_in.most_in_flight >= staging.SLOT_COUNT
     assert len(stand_in.pinned) == staging.SLOT_COUNT
     assert max(block.nbytes() for block in stand_in.pinned) <= SLOT_BYTES
     for out in targets.values():
         assert_holds(out, VALUES)
+
+
+@pytest.mark.parametrize(
+    ("name", "threads", "most_bytes"),
+    [
+        ("contiguous", 8, SLOT_BYTES),
+        ("contiguous", 16, 2 * SLOT_BYTES),
+        ("contiguous", 256, 2 * SLOT_BYTES),
+        ("chunks", 4, SLOT_BYTES),
+        ("chunks", 16, 16 * 3 * 4 * 5 * 4),
+        ("chunks", 256, 8 * SLOT_BYTES),
+    ],
+)
+def test_slots_grow_until_every_thread_has_work(path, stand_in, name, threads, most_bytes):
+    out = h5fast.read(path, name, out=stand_in.put(torch.zeros(20, 30, 7)), threads=threads)
+    assert_holds(out, VALUES)
+    assert 0.75 * most_bytes < max(block.nbytes() for block in stand_in.pinned) <= most_bytes
+
+
+def test_events_live_and_die_on_the_targets_device(tmp_path, stand_in):
+    path = write(tmp_path / "x.h5", x=np.append(np.ones(5000, "i4"), 1000))
+    h5fast.read(path, "x", out=stand_in.put(torch.zeros(5001), "cuda:1"), casting="unsafe")
+    with pytest.raises(h5fast.DTypeError, match="does not fit"):
+        h5fast.read(path, "x", out=stand_in.put(torch.zeros(5001, dtype=torch.int8), "cuda:1"))
+    gc.collect()
+    assert (stand_in.contexts, stand_in.current) == ({torch.device("cuda", 1)}, GPU)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_the_second_gpu_is_loaded_without_a_context_on_the_first(path):
+    code = """
+        import sys, torch, h5fast, h5fast.torch
+        h5fast.torch.load_file(sys.argv[1], "cuda:1")
+        list(h5fast.Loader(sys.argv[1], ["chunks"], 4, framework="pt", device="cuda:1"))
+        print(*map(torch._C._cuda_hasPrimaryContext, (0, 1)))
+    """
+    assert run_python(code, path) == "False True"
+
+
+def keep_busy(device):
+    """Queue a few milliseconds' work, so that whatever follows on this stream runs late."""
+    if device == "cuda":
+        torch.cuda._sleep(10_000_000)
+
+
+@pytest.mark.parametrize("device", and_a_gpu("cpu"))
+def test_slots_of_full_size_behind_a_busy_stream(tmp_path, monkeypatch, device):
+    monkeypatch.undo()
+    values = np.arange((100 if device == "cuda" else 1) << 20, dtype="i4")
+    path = write(tmp_path / "x.h5", x=values)
+    with torch.cuda.stream(torch.cuda.Stream() if device == "cuda" else None):
+        for _ in range(50):
+            keep_busy(device)
+        out = h5fast.torch.load_file(path, device)["x"]
+    assert_holds(out, values)
+
+
+@pytest.mark.parametrize("device", and_a_gpu("cpu"))
+@pytest.mark.parametrize("storage", [{}, {"chunks": (16, 1024), "compression": "gzip"}])
+def test_a_loaders_batches_outlast_the_kernels_that_use_them(tmp_path, device, storage):
+    rows = np.arange(1024 * 1024, dtype="i4").reshape(1024, 1024)
+    path = write(tmp_path / "x.h5", x={"data": rows, **storage}, n=np.arange(1024))
+    fields = [h5fast.Field("x", dtype="f4", scale=2), "n"]
+    loader = h5fast.Loader(path, fields, 32, shuffle=True, framework="pt", device=device)
+    for _ in range(2):
+        out = torch.zeros(rows.shape, device=device)
+        for batch in loader:
+            assert {tensor.device for tensor in batch.values()} == {out.device}
+            keep_busy(device)
+            out.index_copy_(0, batch["n"], batch["x"])
+        assert_holds(out, 2 * rows.astype("f4"))
+    assert_holds(loader.read([7, 3])["x"], 2 * rows[[7, 3]].astype("f4"))
 
 
 def test_the_stand_in_catches_a_slot_that_is_reused_early(path, stand_in, monkeypatch):
@@ -263,7 +341,7 @@ def test_a_failure_drains_the_copies(tmp_path, stand_in):
     path = write(tmp_path / "x.h5", x=np.append(np.ones(5000, "i4"), 1000))
     out = stand_in.put(torch.zeros(5001, dtype=torch.int8))
     with pytest.raises(h5fast.DTypeError, match="does not fit"):
-        h5fast.read(path, "x", out=out)
+        h5fast.read(path, "x", out=out, threads=2)
     assert (stand_in.most_in_flight, stand_in.in_flight) == (staging.SLOT_COUNT, 0)
 
 
@@ -271,7 +349,7 @@ def test_ctrl_c_between_a_copy_and_its_event_drains_the_copies(path, stand_in, m
     stream = stand_in.streams[GPU]
     monkeypatch.setattr(stream, "record_event", lambda: signal.raise_signal(signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
-        h5fast.read(path, "contiguous", out=stand_in.put(torch.zeros(20, 30, 7)))
+        h5fast.read(path, "contiguous", out=stand_in.put(torch.zeros(20, 30, 7)), threads=2)
     assert (stand_in.most_in_flight, stand_in.in_flight) == (1, 0)
 
 
@@ -312,7 +390,7 @@ from support.isolation import peak_bytes
 with StandIn().installed() as device:
     out = torch.full((1 << 15, 1 << 13), 0.0, dtype=torch.half)
     before = peak_bytes()
-    h5fast.load_into(sys.argv[1], {"x": device.put(out)})
+    h5fast.load_into(sys.argv[1], {"x": device.put(out)}, threads=8)
     print(peak_bytes() - before)
 assert out.min() == 1
 """

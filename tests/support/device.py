@@ -5,6 +5,7 @@ here every time, where a GPU would give them now and then.
 """
 
 import contextlib
+from functools import partial
 from unittest import mock
 
 import torch
@@ -13,7 +14,8 @@ GPU = torch.device("cuda", 0)
 
 
 class Stream:
-    def __init__(self):
+    def __init__(self, switch_back=lambda: None):
+        self.switch_back = switch_back
         self.queued = []
         self.done = 0
 
@@ -38,16 +40,25 @@ class Stream:
 class Event:
     def __init__(self, stream, position):
         self.stream, self.position = stream, position
+        stream.switch_back()
+
+    def __del__(self):
+        self.stream.switch_back()
 
     def synchronize(self):
         self.stream.run_until(self.position)
 
 
 class StandIn:
-    """Two GPUs. `pinned` has every block of pinned memory that was asked for."""
+    """Two GPUs. `pinned` has every block of pinned memory that was asked for, and `contexts` every
+    device that was current when an event was made or freed, where CUDA would then have one."""
 
     def __init__(self):
-        self.streams = {torch.device("cuda", index): Stream() for index in (0, 1)}
+        self.current, self.contexts = GPU, set()
+        self.streams = {
+            torch.device("cuda", index): Stream(lambda: self.contexts.add(self.current))
+            for index in (0, 1)
+        }
         self.pinned = []
         self.most_in_flight = 0
         self._classes = {device: _tensor_class(self, device) for device in self.streams}
@@ -78,6 +89,7 @@ class StandIn:
         with (
             mock.patch("torch.empty", self._allocating(torch.empty)),
             mock.patch("torch.empty_like", self._allocating(torch.empty_like)),
+            mock.patch("torch.cuda.device", partial(mock.patch.object, self, "current")),
             mock.patch("torch.accelerator.current_accelerator", lambda: torch.device("cuda")),
             mock.patch("torch.accelerator.current_stream", self.streams.__getitem__),
         ):

@@ -71,6 +71,7 @@ class Node:
     number_dtype: np.dtype[Any] | None
     # h5py's dtype where that is plainly number_dtype (int, float, bool, complex); else None.
     stored_dtype: np.dtype[Any] | None
+    threads: int  # how many its file allows
     is_remote: bool  # its file is fetched by ranges
     member_crc: int | None  # of its file, if that is a stored zip member
     def storage_size(self) -> int: ...

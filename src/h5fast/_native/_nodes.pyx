@@ -126,6 +126,10 @@ cdef class Node:
         return bytes_in(<cnp.dtype?>dtype, self.pointer.rank, <cnp.npy_intp *>self.pointer.shape)
 
     @property
+    def threads(self):
+        return self.pointer.file.options.threads
+
+    @property
     def is_remote(self):
         return h5fast_source_is_remote(self.pointer.file.source)
 

@@ -120,7 +120,7 @@ class Transfer:
             self._fresh = arrays[i]
             self.add(datasets[i], None, arrays[i], _casting.stored_for(datasets[i], stored))
 
-    def add_batch(self, target: Target, add_items: AddItems) -> None:
+    def add_batch(self, target: Target, add_items: AddItems, threads: int) -> None:
         """A device gets as many of the target's rows in one copy as fit a slot."""
         if not isinstance(target, TensorTarget):
             add_items(self, range(len(target)), target)
@@ -142,7 +142,8 @@ class Transfer:
             for start in range(0, len(box[0]), step):
                 rows = slice(start, start + step)
                 source = partial(add_rows, (box[0][rows], *box[1:]))
-                self._for_devices.append(_staging.Portion(memory[rows], target.dtype, source))
+                portion = _staging.Portion(memory[rows], target.dtype, source, threads)
+                self._for_devices.append(portion)
 
     def assign(self, target: Target, values: Any) -> None:
         """Do ``target[...] = values`` once everything has been read."""
@@ -171,6 +172,7 @@ class Transfer:
             return
         most_items = _staging.SLOT_BYTES // target.dtype.itemsize
         chunks = node.chunks if node.filters and not selection.flat else None
+        chunk_bytes = math.prod(map(min, chunks, lengths)) * target.dtype.itemsize if chunks else 0
         for box, memory in aligned.blocks:
             if isinstance(memory, np.ndarray):
                 self.add(node, selection.part(box), memory, stored, scaling.of_box(box))
@@ -178,7 +180,9 @@ class Transfer:
             for inner in cut(box, selection.axes, chunks, most_items):
                 tensor = memory if inner == box else aligned[slices(inner)].blocks[0].memory
                 part = _Source(node, selection.part(inner), stored, scaling.of_box(inner))
-                self._for_devices.append(_staging.Portion(tensor, target.dtype, part.add_to))
+                self._for_devices.append(
+                    _staging.Portion(tensor, target.dtype, part.add_to, node.threads, chunk_bytes)
+                )
 
     def _run_with_devices(self, threads: int, progress: Callback | None) -> None:
         done = self._plan.nbytes
@@ -198,7 +202,7 @@ class Transfer:
             report(done)
 
         self._run_on_host(threads, report)
-        _staging.upload(self._for_devices, fill)
+        _staging.upload(self._for_devices, fill, threads)
 
     def _run_on_host(self, threads: int, progress: Callback | None) -> None:
         self._plan.run(threads, progress, self.allocated)
