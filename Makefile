@@ -4,6 +4,9 @@ PYTHON ?= python3
 VENV ?= .venv
 # Where libhdf5 and the codecs come from: conda, system, or auto for conda-forge if it can be had.
 LIBRARIES ?= auto
+# test-device and bench install from this folder of wheels, with no network, if it is set.
+# By default that is `make offline`'s, in a copy of the checkout that has no environment.
+WHEELS ?= $(if $(wildcard $(VENV)),,$(wildcard dist/offline))
 
 # Packages are installed without bytecode, so Python must be free to cache what it compiles.
 unexport PYTHONDONTWRITEBYTECODE
@@ -29,11 +32,13 @@ build_h5fast = H5FAST_SYSTEM_LIBRARIES=1 $(with_libraries) $(pip) $(1) --no-buil
 	$$(test -d $(VENV)/python-headers && echo -Ccmake.define.Python_INCLUDE_DIR=$(abspath $(VENV))/python-headers)
 installed := $(VENV)/.h5fast-$(LIBRARIES)
 free_threaded := .deps/python-3.14t/bin/python3.14t
+with_headers := PYTHON_HEADERS=$(wildcard $(abspath $(VENV))/python-headers)
+measured := $(if $(WHEELS),PATH="$(abspath build/offline/bin):$$PATH",$(activate) $(with_libraries))
 comma := ,
 c_build := build/c-$(LIBRARIES)$(subst $(comma),-,$(SANITIZE:%=-%))
 
 .PHONY: help demo test test-python test-c test-sanitized test-packaging lint format bench wheel sdist develop \
-	libraries all-packages clean
+	libraries all-packages clean test-posix test-macos test-device offline from-wheels
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/.group-%
@@ -41,6 +46,7 @@ c_build := build/c-$(LIBRARIES)$(subst $(comma),-,$(SANITIZE:%=-%))
 help:
 	@echo 'make demo [FILE=model.h5]  load sample files, or yours, and compare with h5py'
 	@echo 'make test                  run the Python and C tests'
+	@echo 'make test-device           run the tests that need a GPU'
 	@echo 'make lint                  run the linters and mypy'
 	@echo 'make bench                 run the benchmarks'
 	@echo 'make wheel                 leave a self-contained wheel in dist/'
@@ -61,8 +67,17 @@ test-c: $(prefix_file) $(VENV)/.group-build
 	$(activate) ctest --test-dir $(c_build) --output-on-failure --no-tests=error
 
 test-sanitized: $(installed)
-	$(activate) $(with_libraries) PYTHON_HEADERS=$(wildcard $(abspath $(VENV))/python-headers) \
-		tests/sanitize.sh $(PYTEST_ARGS)
+	$(activate) $(with_libraries) $(with_headers) tests/sanitize.sh $(PYTEST_ARGS)
+
+test-posix: $(installed)
+	$(activate) $(with_libraries) $(with_headers) tests/posix.sh $(PYTEST_ARGS)
+
+test-macos: $(prefix_file) $(VENV)/.group-build $(VENV)/.group-macos
+	$(activate) tests/c/macos.sh "$$(cat $(prefix_file))"
+
+test-device: $(if $(WHEELS),from-wheels,$(installed) $(VENV)/.torch)
+	@$(measured) python -c 'import sys, torch; torch.cuda.is_available() or sys.exit(f"torch {torch.__version__} finds no CUDA device.")'
+	$(measured) python -m pytest -m gpu tests/serving/test_devices.py $(PYTEST_ARGS)
 
 test-packaging: $(installed) wheel
 	$(activate) $(with_libraries) python -m pytest tests/packaging $(PYTEST_ARGS)
@@ -79,8 +94,15 @@ format: $(VENV)/.group-lint
 	$(activate) ruff format
 	@$(activate) clang-format -i $(c_files)
 
-bench: $(installed) $(VENV)/.bench
-	$(activate) $(with_libraries) python -m bench $(BENCH_ARGS)
+bench: $(if $(WHEELS),from-wheels,$(installed) $(VENV)/.bench)
+	$(measured) python -m bench $(BENCH_ARGS)
+
+offline: wheel
+	@rm -rf dist/offline
+	$(pip) download --only-binary :all: --dest dist/offline --group offline dist/*.whl
+
+from-wheels:
+	@$(PYTHON) tools/offline.py '$(WHEELS)' build/offline
 
 wheel: $(prefix_file) $(VENV)/.group-build $(VENV)/.group-wheel
 	@echo 'Building the wheel'
@@ -100,7 +122,7 @@ develop: $(installed)
 
 libraries: $(prefix_file)
 
-all-packages: $(addprefix $(VENV)/.group-,build lint wheel clients stores) $(VENV)/.bench
+all-packages: $(addprefix $(VENV)/.group-,build lint wheel macos clients stores) $(VENV)/.bench
 
 clean:
 	rm -rf build dist .deps .venv .venv-*
@@ -118,6 +140,11 @@ $(VENV)/.group-%: pyproject.toml $(VENV)/.python-$(python_id)
 $(VENV)/.bench: bench/requirements.txt $(VENV)/.python-$(python_id)
 	@echo 'Installing the other readers into $(VENV)'
 	@$(pip) install --no-compile -r $<
+	@touch $@
+
+$(VENV)/.torch: $(VENV)/.python-$(python_id)
+	@echo 'Installing torch into $(VENV)'
+	@$(pip) install --no-compile torch
 	@touch $@
 
 $(free_threaded):

@@ -51,11 +51,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--data", type=Path, default=HERE / "data", metavar="DIR", help="default: bench/data")
     add("--save", type=Path, metavar="JSON", help="default: a dated file in bench/results")
 
-    modes = parser.add_argument_group("modes (default: --warm --cold)")
+    modes = parser.add_argument_group("modes (default: --warm --cold --scaling)")
     for mode, words in {
         "warm": "files in the page cache",
         "cold": "files dropped from the page cache before each read",
         "one-thread": "warm, on one thread",
+        "scaling": "h5fast alone on 1, 2, 4, 8 and 16 threads, as far as --threads",
         "memory": "rise in peak memory",
         "large": "warm, at ten times the size",
         "all": "all of these",
@@ -88,7 +89,7 @@ def _settings(parser: argparse.ArgumentParser, options: argparse.Namespace) -> r
         only = tuple(CONTENDERS[name] for name in names)
     if options.threads < 1:
         parser.error("--threads must be at least 1")
-    asked = options.modes or ["warm", "cold"]
+    asked = options.modes or ["warm", "cold", "scaling"]
     modes = [mode for mode in run.EFFORT if mode in asked or "all" in asked]
     data = Data(options.data.resolve(), QUICK_SCALE if options.quick else options.scale)
     rows = list(dict.fromkeys(rows))

@@ -97,6 +97,8 @@ class _Race:
         usual = {"cold": {row.ahead_of}, "large": {row.ahead_of, REFERENCE}}.get(job.mode)
         named = usual if job.only is None else job.only
         wanted = None if named is None else {H5FAST, row.baseline, *named}
+        if job.mode == "scaling":
+            wanted = {H5FAST}
 
         chosen = [s for s in case.spellings if wanted is None or s.contender in wanted]
         self.entrants = [s for s in chosen if installed(s.contender)]

@@ -12,12 +12,13 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from . import machine, measure
-from .case import OPTIONAL, REFERENCE, Row, Unavailable
+from .case import H5FAST, OPTIONAL, REFERENCE, Row, Unavailable
 from .data import Data
 from .measure import Job
 from .rows import ROWS
 
 FORMAT = 1
+THREAD_COUNTS = 1, 2, 4, 8, 16
 T = TypeVar("T")
 
 #: For each mode, the least rounds and the seconds to go on for.
@@ -25,6 +26,7 @@ EFFORT = {
     "warm": (7, 2.0),
     "cold": (5, 1.5),
     "one-thread": (5, 1.5),
+    "scaling": (5, 1.0),
     "memory": (0, 0.0),
     "large": (5, 3.0),
 }
@@ -115,6 +117,8 @@ def _measure(row: Row, job: Job, spellings: dict[str, str] | None) -> dict[str, 
     try:
         if job.mode == "memory":
             result["contenders"] = _peaks(job, spellings)
+        elif job.mode == "scaling":
+            result |= _on_more_and_more_threads(job)
         else:
             result |= _isolated(measure.race, job)
     except Unavailable as error:
@@ -134,6 +138,14 @@ def _demands(row: Row, job: Job) -> dict[str, Any]:
         "cold": {"floor": 1},
         "memory": {"most_memory_mib": row.most_memory_mib},
     }.get(job.mode, {})
+
+
+def _on_more_and_more_threads(job: Job) -> dict[str, Any]:
+    """The race that was most disturbed, with h5fast's times from all of them."""
+    counts = [count for count in THREAD_COUNTS if count <= job.threads]
+    races = {str(count): _isolated(measure.race, replace(job, threads=count)) for count in counts}
+    times = {count: race["contenders"][H5FAST]["seconds"] for count, race in races.items()}
+    return max(races.values(), key=lambda race: race["other_load"]) | {"by_threads": times}
 
 
 def _peaks(job: Job, spellings: dict[str, str] | None) -> dict[str, Any]:

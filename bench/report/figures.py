@@ -62,6 +62,13 @@ def speed_up(result: Result, over: str | None = None) -> Ratio | None:
     return ratio(theirs, ours) if theirs and ours else None
 
 
+def scaling(result: Result) -> dict[str, str]:
+    """For each number of threads, h5fast's speed-up over one, and for one its time."""
+    (_, alone), *more = result["by_threads"].items()
+    gains = {count: times(ratio(alone, seconds).value) for count, seconds in more}
+    return {"1": duration(float(np.median(alone)))} | gains
+
+
 def others(result: Result) -> list[str]:
     """The timed readers besides h5fast, fastest first."""
     names = [

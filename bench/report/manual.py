@@ -80,6 +80,7 @@ def sections(record: Record) -> dict[str, str]:
     return {
         "headlines": _headlines(record),
         "speed": _speed(_in_order(record, "warm")),
+        "scaling": _scaling(_in_order(record, "scaling")),
         "losses": _losses([result for mode in _MODES for result in _in_order(record, mode)]),
         "hardware": _hardware(record),
         "misses": _misses(record["results"]),
@@ -115,6 +116,16 @@ def _speed(results: list[Result]) -> str:
     if absent := [f"`{name}`" for name in ROWS if name not in measured]:
         lines += ["", f"Not measured: {', '.join(absent)}."]
     return "\n".join(lines)
+
+
+def _scaling(results: list[Result]) -> str:
+    if not results:
+        return NOT_MEASURED
+    rows = {result["title"]: figures.scaling(result) for result in results}
+    counts = list(max(rows.values(), key=len))
+    lines = [["Threads", *counts], ["---", *["--:"] * len(counts)]]
+    lines += [[title, *(cells.get(n, "") for n in counts)] for title, cells in rows.items()]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def _losses(results: list[Result]) -> str:

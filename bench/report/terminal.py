@@ -13,6 +13,7 @@ _HEADINGS = {
     "warm": "Warm cache",
     "cold": "Cold cache, opening included",
     "one-thread": "Warm cache, one thread",
+    "scaling": "Warm cache: time on one thread, and speed-up on more",
     "memory": "Rise in peak memory, MiB",
     "large": "Warm cache, ten times the size",
 }
@@ -20,7 +21,7 @@ _HEADINGS = {
 
 def heading(mode: str, quick: bool) -> str:
     text = f"\n{_HEADINGS[mode]}"
-    if quick or mode == "memory":
+    if quick or mode in ("scaling", "memory"):
         return text
     columns = "", "h5fast", "baseline", "ratio", "spread", "reference", "gap", "floor"
     return f"{text}\n{_LINE.format(*columns)}"
@@ -36,6 +37,9 @@ def describe(result: Result, verbose: bool) -> Iterator[str]:
     elif result["mode"] == "memory":
         peaks = (f"{c} {figures.peak_mib(result, c):.1f}" for c in contenders)
         yield f"{name:<13}{', '.join([*peaks, *figures.misses(result)])}"
+    elif result["mode"] == "scaling" and figures.samples(result, H5FAST):
+        cells = (f"{count:>4}: {text:<8}" for count, text in figures.scaling(result).items())
+        yield f"{name:<13}{''.join(cells)}{'[busy]' * figures.disturbed(result)}".rstrip()
     elif (gain := figures.speed_up(result)) is None:
         yield f"{name:<13}equal to NumPy: {', '.join(contenders)}"
     else:

@@ -167,7 +167,7 @@ def _whole_dataset(
     return case
 
 
-_LARGE = (*Row.modes, "large")
+_LARGE = (*Row.modes, "scaling", "large")
 
 ROWS = [
     Row("f32", "float32 as stored", partial(contiguous, "f4", "f4"), 1.15, modes=_LARGE),

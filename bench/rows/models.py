@@ -177,7 +177,7 @@ ROWS = [
         lambda data, threads: build("model", big_tensors(data), data, threads),
         4.5,
         ahead_of=SAFETENSORS,
-        modes=(*Row.modes, "large"),
+        modes=(*Row.modes, "scaling", "large"),
     ),
     Row(
         "tensors",

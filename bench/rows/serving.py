@@ -1,4 +1,4 @@
-"""A transformer from its file into a module on the meta device, against safetensors."""
+"""Models into a module on the meta device, and onto a GPU, against safetensors."""
 
 from __future__ import annotations
 
@@ -121,49 +121,78 @@ def _touch_every_page(model: Any) -> None:
         raw[::PAGE_BYTES].max()
 
 
-def build_gpu(data: Data, threads: int) -> Case:
+def build_gpu(
+    count: int, side: int, stored: str, loaded: str, data: Data, threads: int, device: str = "cuda"
+) -> Case:
+    """`count` square tensors. Any other device only checks this code."""
     _require("torch", "safetensors")
     import safetensors.torch
     import torch
 
-    if not torch.cuda.is_available():
+    if not torch.get_device_module(device).is_available():
         raise Unavailable("needs a CUDA device")
-    block = torch.tensor(data.weights((4096, 4096), "float16"))
-    names = [f"layers.{number}.weight" for number in range(data.scaled(128))]
-    files = _write_both(data, "gpu-model", lambda: {n: block.roll(i) for i, n in enumerate(names)})
-    on_gpu = block.cuda()
+    torch.set_num_threads(threads)
+    dtype = getattr(torch, loaded)
+    block = torch.tensor(data.weights((side, side), stored))
+    names = [f"layers.{number}.weight" for number in range(data.scaled(count))]
+
+    def make() -> dict[str, Any]:
+        return {name: block.roll(i) for i, name in enumerate(names)}
+
+    files = _write_both(data, f"gpu-{count}x{side}-{stored}", make)
+    expected = block.to(device, dtype)
 
     def check(tensors: dict[str, Any]) -> bool:
-        return tensors.keys() == set(names) and all(
-            torch.equal(tensors[name], on_gpu.roll(i)) for i, name in enumerate(names)
+        found = {(tensor.dtype, tensor.device) for tensor in tensors.values()}
+        right = (tensors.keys(), found) == (set(names), {(dtype, expected.device)}) and all(
+            torch.equal(tensors[name], expected.roll(i)) for i, name in enumerate(names)
         )
+        for tensor in tensors.values():  # or the next read could be given this memory, filled
+            tensor.zero_()
+        torch.get_device_module(device).synchronize()
+        return right
 
     case = Case(files, check, threads)
 
-    def add(contender: str, label: str, load: Read) -> None:
+    def finished(load: Read) -> Read:
         def read() -> Any:
             tensors = load()
-            torch.cuda.synchronize()
+            torch.get_device_module(device).synchronize()
             return tensors
 
-        case.spelling(contender, label)(lambda stack: read)
+        return read
 
-    def with_h5fast() -> Any:
+    @case.spelling(H5FAST, "load_file")
+    def _(stack: ExitStack) -> Read:
         from h5fast.torch import load_file
 
-        return load_file(files[0], "cuda")
+        return finished(lambda: load_file(files[0], device, dtype=dtype))
 
-    add(H5FAST, "load_file", with_h5fast)
-    for backend in "mmap", "pread":
-        load = functools.partial(safetensors.torch.load_file, files[1], "cuda", backend=backend)
-        add(SAFETENSORS, f"load_file, {backend}", load)
-    pinned = {name: block.roll(i).pin_memory() for i, name in enumerate(names)}
-    add(
-        REFERENCE,
-        "copies from pinned memory",
-        lambda: {name: tensor.to("cuda", non_blocking=True) for name, tensor in pinned.items()},
-    )
+    def with_safetensors(options: dict[str, str], stack: ExitStack) -> Read:
+        load = functools.partial(safetensors.torch.load_file, files[1], device, **options)
+        return finished(lambda: {name: tensor.to(dtype) for name, tensor in load().items()})
+
+    # Only safetensors 0.8 and later take a backend.
+    for label, options in {"mmap": {}, "pread": {"backend": "pread"}}.items():
+        opener = functools.partial(with_safetensors, options)
+        case.spelling(SAFETENSORS, f"load_file, {label}")(opener)
+
+    @functools.cache
+    def pinned() -> dict[str, Any]:
+        empty = functools.partial(torch.empty, side, side, dtype=dtype, pin_memory=device == "cuda")
+        return {name: empty().copy_(block.roll(i)) for i, name in enumerate(names)}
+
+    @case.spelling(REFERENCE, "copies from pinned memory")
+    def _(stack: ExitStack) -> Read:
+        sources = pinned().items()
+        return finished(lambda: {n: t.to(device, non_blocking=True, copy=True) for n, t in sources})
+
     return case
+
+
+def _gpu_row(name: str, title: str, floor: float | None, *model: Any) -> Row:
+    build = functools.partial(build_gpu, *model)
+    return Row(name, title, build, floor, baseline=SAFETENSORS, modes=("warm", "scaling"))
 
 
 ROWS = [
@@ -183,5 +212,7 @@ ROWS = [
         baseline=SAFETENSORS,
         modes=("warm",),
     ),
-    Row("gpu", "4 GiB model onto a GPU", build_gpu, 2, baseline=SAFETENSORS, modes=("warm",)),
+    _gpu_row("gpu", "4 GiB model onto a GPU", 2, 128, 4096, "float16", "float16"),
+    _gpu_row("gpu-bf16", "2 GiB onto a GPU, to bfloat16", None, 128, 2048, "float32", "bfloat16"),
+    _gpu_row("gpu-small", "2,048 small tensors onto a GPU", None, 2048, 256, "float16", "float16"),
 ]

@@ -1,6 +1,7 @@
 """The benchmark harness must catch wrong results and report misses. Nothing here is timed."""
 
 import csv
+import os
 import re
 import shutil
 from pathlib import Path
@@ -9,7 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from bench import measure, page_cache
+from bench import measure, page_cache, run
 from bench.case import H5FAST, H5PY, REFERENCE, Case, Row, Unavailable, identical
 from bench.data import Data
 from bench.report import figures, manual, terminal
@@ -124,13 +125,13 @@ def published_figures(project):
 
 
 def test_publishing_fills_the_pages_and_owns_up_to_losses(project):
-    run = record(
+    saved = record(
         result("gzip", 2, {H5FAST: 1, H5PY: 3}),
         result("tensors", 6, {H5FAST: 1, H5PY: 5, "safetensors": 0.5}),
     )
-    manual.publish(run, project)
+    manual.publish(saved, project)
     places = published(project)
-    assert set(places) == set(manual.sections(run))
+    assert set(places) == set(manual.sections(saved))
     assert "<tensors>: safetensors is 2.00x as fast" in places["losses"]
     assert "gzip" not in places["losses"]
     assert "5x is under the floor of 6x" in places["misses"]
@@ -141,7 +142,7 @@ def test_publishing_fills_the_pages_and_owns_up_to_losses(project):
     assert lines["tensors", "warm", "safetensors"]["time"] == "500 ms"
     assert not re.search("floor|narrowly", (project / "docs/performance.md").read_text(), re.I)
     assert "<tensors>" in ElementTree.parse(project / manual.CHART).getroot().itertext()
-    manual.publish(run, project)
+    manual.publish(saved, project)
     assert published(project) == places
 
 
@@ -175,3 +176,32 @@ def test_a_run_with_no_headline_row_is_published(project):
 
 def test_the_readme_quotes_rows_that_are_timed_against_h5py():
     assert {ROWS[name].baseline for name in manual.HEADLINES} == {H5PY}
+
+
+def test_the_speed_up_on_more_threads_is_over_one_thread(monkeypatch, project, tmp_path):
+    def build(data, threads):
+        case = Case([], bool, threads)
+        case.spelling(H5FAST, "")(lambda stack: lambda: measure.SelfTimed(8 / threads**0.5, True))
+        case.spelling(H5PY, "")(lambda stack: pytest.fail("only h5fast is timed"))
+        return case
+
+    monkeypatch.setitem(ROWS, "gzip", Row("gzip", "<gzip>", build, modes=("scaling",)))
+    monkeypatch.setattr(run, "_isolated", lambda function, job: function(job))
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    settings = run.Settings(Data(tmp_path), ["gzip"], ["scaling"], 24, None, 0, False)
+    (found,) = run.results(settings)
+    (line,) = terminal.describe(found | {"other_load": 0}, False)
+    assert " ".join(line.split()) == "gzip 1: 8.00 s 2: 1.41x 4: 2.00x 8: 2.83x 16: 4.00x"
+    manual.publish(record(found, result("f32", 1, {H5FAST: 1, H5PY: 2})), project)
+    assert "| <gzip> | 8.00 s | 1.41x | 2.00x | 2.83x | 4.00x |" in published(project)["scaling"]
+
+
+@pytest.mark.parametrize("row", ["gpu-bf16", "gpu-small"])
+def test_the_gpu_rows_readers_agree_on_a_cpu(tmp_path, row):
+    torch = pytest.importorskip("torch")
+    pytest.importorskip("safetensors")
+    case = ROWS[row].build(Data(tmp_path, 1 / 128), torch.get_num_threads(), "cpu")
+    assert len(case.spellings) == 4
+    for spelling in case.spellings:
+        tensors = spelling.open(None)()
+        assert case.check(tensors) and not case.check(tensors)
