@@ -1,16 +1,17 @@
 #!/usr/bin/env bash
 # Usage: tests/sanitize.sh [PYTEST_ARGS...], or `make test-sanitized`.
-# Builds the core and the extensions with ASan and UBSan, and runs Python tests on them. It needs
-# Linux and GCC. By default it runs the tests that give the Cython the most pointers to get wrong.
+# Builds the core and the extensions with ASan and UBSan, and tests them. It needs Linux and GCC. By
+# default it runs the C tests, and those in Python that give the Cython the most pointers to get wrong.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 build=build/python-sanitized
 site=$PWD/$build/site
-cmake -S . -B $build -G Ninja --log-level=WARNING -DH5FAST_PYTHON=ON \
+cmake -S . -B $build -G Ninja --log-level=WARNING -DH5FAST_PYTHON=ON -DH5FAST_TESTS=ON \
   -DH5FAST_SANITIZE=address,undefined -DH5FAST_CYTHON_CFLAGS=-O0 -DCMAKE_C_COMPILER=gcc \
   -DPython_EXECUTABLE="$(command -v python)" ${PYTHON_HEADERS:+-DPython_INCLUDE_DIR="$PYTHON_HEADERS"}
 cmake --build $build -- --quiet
+[ $# -gt 0 ] || ctest --test-dir $build --output-on-failure --no-tests=error
 rm -rf "$site" && mkdir -p "$site" && cp -r src/h5fast "$site"
 cmake --install $build --prefix "$site/h5fast" >/dev/null
 

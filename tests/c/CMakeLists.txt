@@ -6,7 +6,7 @@ function(h5fast_add_test name source)
   add_executable(${name} ${source})
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/${name}.files)
   file(MAKE_DIRECTORY ${folder})
-  add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${folder})
+  add_test(NAME ${name} COMMAND ${name} ${${name}_arguments} WORKING_DIRECTORY ${folder})
   set_tests_properties(${name} PROPERTIES TIMEOUT 240)
 endfunction()
 
@@ -26,6 +26,7 @@ if(H5FAST_SANITIZE)
 endif()
 if(H5FAST_SANITIZE STREQUAL thread)
   list(FILTER tests EXCLUDE REGEX "test_(kernels|transposes)") # slow, and on one thread
+  set(test_faults_arguments large) # the scenarios that start threads
 endif()
 foreach(source ${tests})
   cmake_path(GET source STEM name)
