@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 
 #include "os/machine.h"
+#include "os/system.h"
 
 /* Handing the long lock over at once would cost every small read a context switch. */
 enum { TURN_NS = 500000 };
@@ -85,16 +86,19 @@ static void after_fork(void) {
   h5fast_long_lock_release();
 }
 
-/* The locks are made anew. On macOS a mutex counts its waiters, and releasing one would leave it
- * expecting the parent's. */
 static void after_fork_in_child(void) {
   waiting = 0;
   forks++;
+#ifdef H5FAST_LINUX_CALLS
+  after_fork();
+#else
+  /* On macOS a mutex counts its waiters, so a released one would go on expecting the parent's. */
   for (int lock = 0; lock < H5FAST_SHORT_LOCKS; lock++) {
     pthread_mutex_init(&short_locks[lock].mutex, NULL);
   }
   pthread_mutex_init(&long_lock, NULL);
   if (--depth) h5fast_mutex_lock(&long_lock);
+#endif
 }
 
 /* Doing this on first use would race with a fork on another thread. */
