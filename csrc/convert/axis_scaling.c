@@ -171,15 +171,6 @@ static void list_run(elementwise *work, pattern next, const uint8_t *to, int64_t
   }
 }
 
-static void convert_from(const h5fast_converter *converter, const uint8_t *from, size_t plane_size,
-                         ptrdiff_t from_stride, void *to, ptrdiff_t to_stride, int64_t count) {
-  if (plane_size) {
-    h5fast_convert_planes(converter, from, plane_size, from_stride, to, to_stride, (size_t)count);
-  } else {
-    h5fast_convert(converter, from, from_stride, to, to_stride, (size_t)count);
-  }
-}
-
 /* The product and the sum are separate passes, which no compiler fuses into one rounding. */
 static void convert_block(elementwise *work, const uint8_t *from, size_t plane_size,
                           ptrdiff_t from_stride, uint8_t *to, ptrdiff_t to_stride, int64_t count) {
@@ -187,7 +178,8 @@ static void convert_block(elementwise *work, const uint8_t *from, size_t plane_s
   const bool wide = conversion->to == H5FAST_F64;
   const ptrdiff_t size = work->to_working.to_size;
   block *values = &work->values;
-  convert_from(&work->to_working, from, plane_size, from_stride, values, size, count);
+  h5fast_convert_numbers(&work->to_working, from, plane_size, from_stride, values, size,
+                         (size_t)count);
   if (conversion->has_scale) {
     for (int64_t i = 0; wide && i < count; i++) values->doubles[i] *= work->scales.doubles[i];
     for (int64_t i = 0; !wide && i < count; i++) values->floats[i] *= work->scales.floats[i];
@@ -197,7 +189,7 @@ static void convert_block(elementwise *work, const uint8_t *from, size_t plane_s
     for (int64_t i = 0; wide && i < count; i++) values->doubles[i] += work->biases.doubles[i];
     for (int64_t i = 0; !wide && i < count; i++) values->floats[i] += work->biases.floats[i];
   }
-  h5fast_convert(&work->from_working, values, size, to, to_stride, (size_t)count);
+  h5fast_convert_numbers(&work->from_working, values, 0, size, to, to_stride, (size_t)count);
 }
 
 /* Not inlined, so that long stretches do without its stack. */
@@ -237,7 +229,6 @@ void h5fast_convert_along_axis(const h5fast_converter *converter, const uint8_t 
   const h5fast_conversion *conversion = &converter->conversion;
   const h5fast_axis_scaling *scaling = conversion->axis_scaling;
   h5fast_converter uniform = *converter;
-  uniform.conversion.axis_scaling = NULL;
   for (int64_t done = 0, now; done < (int64_t)count; done += now) {
     const int64_t rest = (int64_t)count - done;
     const uint8_t *source = from + done * from_stride;
@@ -250,7 +241,8 @@ void h5fast_convert_along_axis(const h5fast_converter *converter, const uint8_t 
     }
     uniform.conversion.scale = factor_at(&scaling->scale, next.position, conversion->scale);
     uniform.conversion.bias = factor_at(&scaling->bias, next.position, conversion->bias);
-    convert_from(&uniform, source, plane_size, from_stride, target, to_stride, now);
+    h5fast_convert_numbers(&uniform, source, plane_size, from_stride, target, to_stride,
+                           (size_t)now);
   }
 }
 

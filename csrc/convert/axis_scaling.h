@@ -30,12 +30,6 @@ void h5fast_axis_scaling_init(h5fast_axis_scaling *scaling, const double *scale,
                               const void *destination, int rank, const int64_t *shape,
                               const int64_t *strides, int axis);
 
-/* What h5fast_convert and h5fast_convert_planes do for a conversion with `axis_scaling`.
- * `plane_size` is 0 for the first. */
-void h5fast_convert_along_axis(const h5fast_converter *converter, const uint8_t *from,
-                               size_t plane_size, ptrdiff_t from_stride, uint8_t *to,
-                               ptrdiff_t to_stride, size_t count);
-
 /* Whether the scale varies along packed runs of the destination, and in the same way for all runs
  * that are `pitch` bytes apart. */
 static inline bool h5fast_runs_scale_alike(const h5fast_converter *converter, int64_t pitch) {

@@ -49,16 +49,45 @@ const char *h5fast_dtype_text(h5fast_dtype dtype);
  * between complex and real, or a scale or bias for a target that is not a real float. */
 bool h5fast_converter_init(h5fast_converter *converter, const h5fast_conversion *conversion);
 
+/* The three levels of conversion, each built on those before it: numbers, numbers whose scale
+ * varies along an axis, and other items. Their arguments are those of h5fast_convert_planes. */
+bool h5fast_convert_numbers(const h5fast_converter *converter, const void *from, size_t plane_size,
+                            ptrdiff_t from_stride, void *to, ptrdiff_t to_stride, size_t count);
+void h5fast_convert_along_axis(const h5fast_converter *converter, const uint8_t *from,
+                               size_t plane_size, ptrdiff_t from_stride, uint8_t *to,
+                               ptrdiff_t to_stride, size_t count);
+bool h5fast_convert_items(const struct h5fast_item_map *map, const uint8_t *from, size_t plane_size,
+                          ptrdiff_t from_stride, uint8_t *to, ptrdiff_t to_stride, size_t count);
+
+/* Chooses between the first two levels. */
+static inline bool h5fast_convert_scaled(const h5fast_converter *converter, const void *from,
+                                         size_t plane_size, ptrdiff_t from_stride, void *to,
+                                         ptrdiff_t to_stride, size_t count) {
+  if (!converter->conversion.axis_scaling)
+    return h5fast_convert_numbers(converter, from, plane_size, from_stride, to, to_stride, count);
+  h5fast_convert_along_axis(converter, from, plane_size, from_stride, to, to_stride, count);
+  return true;
+}
+
+/* As h5fast_convert, but unless `plane_size` is 0 from byte planes, as the shuffle filter leaves
+ * them: byte b of element i is at from[b * plane_size + i * from_step]. */
+static inline bool h5fast_convert_planes(const h5fast_converter *converter, const void *from,
+                                         size_t plane_size, ptrdiff_t from_step, void *to,
+                                         ptrdiff_t to_stride, size_t count) {
+  const struct h5fast_item_map *map = converter->conversion.items;
+  if (count == 0) return true;
+  return map ? h5fast_convert_items(map, from, plane_size, from_step, to, to_stride, count)
+             : h5fast_convert_scaled(converter, from, plane_size, from_step, to, to_stride, count);
+}
+
 /* Converts `count` elements. Strides are in bytes, of any sign, and `from_stride` may be 0.
  * Nothing need be aligned, and the two ranges may not overlap. Allocates nothing.
  * False if an integer does not fit its target and `saturate` is off. */
-bool h5fast_convert(const h5fast_converter *converter, const void *from, ptrdiff_t from_stride,
-                    void *to, ptrdiff_t to_stride, size_t count);
-
-/* The same from byte planes, as the shuffle filter leaves them: byte b of element i is at
- * from[b * plane_size + i * from_step]. */
-bool h5fast_convert_planes(const h5fast_converter *converter, const void *from, size_t plane_size,
-                           ptrdiff_t from_step, void *to, ptrdiff_t to_stride, size_t count);
+static inline bool h5fast_convert(const h5fast_converter *converter, const void *from,
+                                  ptrdiff_t from_stride, void *to, ptrdiff_t to_stride,
+                                  size_t count) {
+  return h5fast_convert_planes(converter, from, 0, from_stride, to, to_stride, count);
+}
 
 /* Orders this thread's `streaming` stores; call it before another thread reads the result. */
 void h5fast_convert_fence(void);

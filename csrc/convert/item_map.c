@@ -124,7 +124,8 @@ __attribute__((noinline)) static bool convert_bits(const h5fast_item_step *step,
       h5fast_bits_widen(step->bits, part.from + (ptrdiff_t)i * part.from_stride, step->size,
                         H5FAST_MAX(part.plane_size, 1), size, wide + i * size);
     }
-    if (!h5fast_convert(&step->number, wide, (ptrdiff_t)size, part.to, part.to_stride, part.count))
+    if (!h5fast_convert_scaled(&step->number, wide, 0, (ptrdiff_t)size, part.to, part.to_stride,
+                               part.count))
       return false;
   }
   return true;
@@ -154,11 +155,8 @@ static bool run_step(const h5fast_item_step *step, column items) {
       (items.plane_size ? copy_planes : copy_bytes)(step->size, items);
       return true;
     case H5FAST_STEP_NUMBER:
-      return items.plane_size
-                 ? h5fast_convert_planes(&step->number, items.from, items.plane_size,
-                                         items.from_stride, items.to, items.to_stride, items.count)
-                 : h5fast_convert(&step->number, items.from, items.from_stride, items.to,
-                                  items.to_stride, items.count);
+      return h5fast_convert_scaled(&step->number, items.from, items.plane_size, items.from_stride,
+                                   items.to, items.to_stride, items.count);
     case H5FAST_STEP_BITS:
       return convert_bits(step, items);
     case H5FAST_STEP_ARRAY:

@@ -66,8 +66,4 @@ static inline const h5fast_item_map *h5fast_item_map_copying(size_t size, h5fast
   return map;
 }
 
-/* As h5fast_convert if `plane_size` is 0, and otherwise as h5fast_convert_planes. */
-bool h5fast_convert_items(const h5fast_item_map *map, const uint8_t *from, size_t plane_size,
-                          ptrdiff_t from_stride, uint8_t *to, ptrdiff_t to_stride, size_t count);
-
 #endif

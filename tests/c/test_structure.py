@@ -128,10 +128,9 @@ def test_the_engine_knows_no_other_path_and_no_feature():
     assert not [name for name in engine if words.search((CSRC / name).read_text())]
 
 
-# Where the format is recursive: a virtual dataset's sources are datasets, and may be virtual; a
-# header's messages may lie in a heap or in another header, which are found through B-trees; and an
-# item is converted by converting its members.
-RECURSIVE = [{"catalog", "virtual"}, {"format"}, {"convert"}]
+# Where the format is recursive: a virtual dataset's sources are datasets, and may be virtual; and a
+# header's messages may lie in a heap or in another header, which are found through B-trees.
+RECURSIVE = [{"catalog", "virtual"}, {"format"}]
 
 
 def test_no_files_call_each_other_in_a_circle():

@@ -2,7 +2,6 @@
  * layout is gathered into, or scattered from, a block that never leaves the first-level cache. */
 #include <string.h>
 
-#include "convert/axis_scaling.h"
 #include "convert/item_map.h"
 #include "convert/kernels.h"
 
@@ -16,8 +15,7 @@
 typedef struct {
   const uint8_t *bytes;
   ptrdiff_t stride;
-  bool in_planes;
-  size_t plane_size;
+  size_t plane_size; /* 0 unless they are in planes */
 } origin;
 
 size_t h5fast_dtype_bytes(h5fast_dtype dtype) {
@@ -104,7 +102,7 @@ static void gather(const h5fast_converter *converter, const origin *from, size_t
                    size_t count) {
   const size_t size = converter->from_size, swap = converter->from_swap;
   const uint8_t *start = from->bytes + (ptrdiff_t)first * from->stride;
-  if (!from->in_planes) {
+  if (!from->plane_size) {
     move(converter, size, swap, start, from->stride, to, (ptrdiff_t)size, count);
     return;
   }
@@ -131,7 +129,7 @@ static bool convert_range(const h5fast_converter *converter, const origin *from,
   _Alignas(H5FAST_CACHE_LINE) uint8_t gathered[BLOCK_BYTES], converted[BLOCK_BYTES];
   const size_t from_size = converter->from_size, to_size = converter->to_size;
   const bool gathers =
-      from->in_planes || converter->from_swap || from->stride != (ptrdiff_t)from_size;
+      from->plane_size || converter->from_swap || from->stride != (ptrdiff_t)from_size;
   const bool relays = stream && !kernel_streams(converter);
   const bool scatters = relays || converter->to_swap || to_stride != (ptrdiff_t)to_size;
 
@@ -199,42 +197,18 @@ static bool convert_any(const h5fast_converter *converter, const origin *from, u
          convert_range(converter, from, to, to_stride, tail, count, false);
 }
 
-bool h5fast_convert(const h5fast_converter *converter, const void *from, ptrdiff_t from_stride,
-                    void *to, ptrdiff_t to_stride, size_t count) {
+bool h5fast_convert_numbers(const h5fast_converter *converter, const void *from, size_t plane_size,
+                            ptrdiff_t from_stride, void *to, ptrdiff_t to_stride, size_t count) {
   const bool packed = from_stride == converter->from_size && to_stride == converter->to_size;
-  if (count == 0) return true;
-  if (converter->conversion.items) {
-    return h5fast_convert_items(converter->conversion.items, from, 0, from_stride, to, to_stride,
-                                count);
-  }
-  if (converter->conversion.axis_scaling) {
-    h5fast_convert_along_axis(converter, from, 0, from_stride, to, to_stride, count);
-    return true;
-  }
-  if (packed || count == 1) {
+  if (!plane_size && (packed || count == 1)) {
     const bool stream = streams(converter, to, count);
     if (!(converter->from_swap | converter->to_swap) &&
         (!stream || streams_whole(converter, to, count))) {
       return converter->kernel(converter, from, to, count, stream);
     }
-  } else if (converter->same_values && from_stride != 0) {
+  } else if (!plane_size && converter->same_values && from_stride != 0) {
     h5fast_move(converter->to_size, converter->from_swap, from, from_stride, to, to_stride, count);
     return true;
   }
-  return convert_any(converter, &(origin){.bytes = from, .stride = from_stride}, to, to_stride,
-                     count);
-}
-
-bool h5fast_convert_planes(const h5fast_converter *converter, const void *from, size_t plane_size,
-                           ptrdiff_t from_step, void *to, ptrdiff_t to_stride, size_t count) {
-  if (converter->conversion.items) {
-    return h5fast_convert_items(converter->conversion.items, from, plane_size, from_step, to,
-                                to_stride, count);
-  }
-  if (converter->conversion.axis_scaling) {
-    h5fast_convert_along_axis(converter, from, plane_size, from_step, to, to_stride, count);
-    return true;
-  }
-  const origin planes = {from, from_step, true, plane_size};
-  return convert_any(converter, &planes, to, to_stride, count);
+  return convert_any(converter, &(origin){from, from_stride, plane_size}, to, to_stride, count);
 }
