@@ -12,6 +12,10 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
+import supported
+
+supported.require()  # before the imports that would fail less clearly
+
 from scikit_build_core import build as scikit_build
 from scikit_build_core.build import (
     build_sdist,

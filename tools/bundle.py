@@ -48,7 +48,7 @@ def copy_libraries(ours: list[Path], staging: Path) -> dict[str, Path]:
             known.add(name)
             origins[name] = locations[name]
             copy = Path(shutil.copy(locations[name], staging / name))
-            elf.output("strip", "--strip-unneeded", copy)
+            elf.output(os.getenv("STRIP", "strip"), "--strip-unneeded", copy)
             if name.startswith("libhdf5"):
                 elf.drop_s3(copy, locations)
             waiting.append(copy)

@@ -1,31 +1,40 @@
-"""Usage: compiler.py PREFIX. Prints the C compiler for a wheel that bundles the libraries there.
+"""Usage: compiler.py SOURCE PREFIX. Prints the C compiler for a wheel of the libraries in PREFIX.
 
 A library needs the glibc that it was linked against, or a newer one. conda-forge's libraries run on
 old systems, so with them we use conda-forge's GCC and its glibc 2.28. The system's libraries need
-the system's glibc whatever compiles us.
+the system's glibc whatever compiles us. SOURCE is as for libraries.py.
 """
 
 import os
-import platform
 import sys
 from pathlib import Path
 
-import conda
-from libraries import CONDA_PREFIX, DEPS, FINISHED
+import locks
+from libraries import CONDA_PREFIX, DEPS
 
 
-def manylinux_compiler() -> str:
-    machine = platform.machine()
-    subdir = "linux-64" if machine == "x86_64" else f"linux-{machine}"
-    prefix = DEPS / "compiler"
-    if not (prefix / FINISHED).exists():
-        packages = [f"gcc_impl_{subdir}=14", f"sysroot_{subdir}=2.28"]
-        if not conda.create(prefix, packages, "GCC and glibc 2.28"):
-            sys.exit("No compiler came from conda-forge. LIBRARIES=system builds without one.")
-        (prefix / FINISHED).touch()
-    # Debian keeps part of Python's headers in a folder of /usr/include.
-    return f"{prefix}/bin/{machine}-conda-linux-gnu-gcc -idirafter /usr/include"
+def install(prefix: Path, target: str = locks.HERE) -> Path | None:
+    """Return the pinned GCC that builds for `target`, or None if it cannot be had."""
+    pins = locks.pinned(f"compiler for {target}")
+    if not locks.is_installed(prefix, pins):
+        if not pins or not locks.install(prefix, pins, "GCC and glibc 2.28"):
+            return None
+        (prefix / locks.FINISHED).touch()
+    return next(prefix.glob("bin/*-conda-linux-gnu-gcc"))
+
+
+def choose(source: str, libraries: Path) -> str:
+    systems = os.getenv("CC", "cc")
+    if libraries.resolve() != CONDA_PREFIX:
+        return systems
+    if gcc := install(DEPS / "compiler"):
+        # Debian keeps part of Python's headers in a folder of /usr/include.
+        return f"{gcc} -idirafter /usr/include"
+    if source == "conda":
+        sys.exit("The pinned compiler did not install. LIBRARIES=auto falls back to the system's.")
+    print(f"Building with {systems} instead, so the wheel needs a newer glibc.", file=sys.stderr)
+    return systems
 
 
 if __name__ == "__main__":
-    print(manylinux_compiler() if Path(sys.argv[1]) == CONDA_PREFIX else os.getenv("CC", "cc"))
+    print(choose(sys.argv[1], Path(sys.argv[2])))

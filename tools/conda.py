@@ -18,7 +18,7 @@ def create(prefix: Path, packages: Sequence[str], description: str) -> bool:
         print(f"Installing {description} from conda-forge into {prefix}", file=sys.stderr)
         shutil.rmtree(prefix, ignore_errors=True)
         channel = ["--override-channels", "--channel", "conda-forge"]
-        command = [tool, "create", "-qy", "--prefix", str(prefix), *channel, *packages]
+        command = [tool, "create", "-y", "--prefix", str(prefix), *channel, *packages]
         result = subprocess.run(command, env=variables, capture_output=True, text=True)
         if result.returncode == 0:
             return True

@@ -8,8 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 
-def unpack(packages: Sequence[str], root: Path) -> dict[str, list[Path]]:
-    """Unpack what apt would add to install `packages`. Return each one's files; {} on failure."""
+def unpack(packages: Sequence[str], root: Path, architecture: str = "") -> dict[str, list[Path]]:
+    """Unpack what apt would add to install `packages`. Return each one's files; {} on failure.
+
+    With an `architecture`, apt plans for a machine of that kind on which nothing is installed.
+    """
     if not shutil.which("apt-get"):
         return {}
     with tempfile.TemporaryDirectory() as folder:
@@ -17,6 +20,9 @@ def unpack(packages: Sequence[str], root: Path) -> dict[str, list[Path]]:
         Path(folder, "lists", "partial").mkdir(parents=True)
         Path(folder, "cache", "archives", "partial").mkdir(parents=True)
         apt = ["apt-get", f"-oDir::State::Lists={folder}/lists", f"-oDir::Cache={folder}/cache"]
+        if architecture:
+            apt += [f"-oAPT::{key}={architecture}" for key in ("Architecture", "Architectures")]
+            apt += ["-oDir::State::status=/dev/null"]
 
         def run(*command: str | Path, check: bool = True) -> str:
             return subprocess.run(

@@ -1,6 +1,10 @@
 """Reads and edits shared libraries, with binutils and patchelf."""
 
+import itertools
+import os
+import platform
 import re
+import shlex
 import shutil
 import subprocess
 import tempfile
@@ -10,6 +14,7 @@ from pathlib import Path
 # What libhdf5 links only for its S3 driver. h5fast opens every file through a driver of its own.
 _NETWORK_LIBRARIES = ("libaws-", "libcurl", "libcrypto", "libssl")
 STAND_IN = "libh5fast_no_s3.so"
+_EM_AARCH64 = 183
 
 
 def output(*command: str | Path) -> str:
@@ -32,8 +37,26 @@ def needed(library: Path) -> list[str]:
     return output("patchelf", "--print-needed", library).split()
 
 
+def is_foreign(library: Path) -> bool:
+    """Return whether a library was cross-built for aarch64, so that ldd cannot load it."""
+    with library.open("rb") as file:
+        return file.read(20)[18] == _EM_AARCH64 and platform.machine() != "aarch64"
+
+
+def follow_rpaths(library: Path, found: dict[str, Path]) -> dict[str, Path]:
+    rpath = output("patchelf", "--print-rpath", library).strip()
+    folders = filter(None, rpath.replace("$ORIGIN", str(library.parent)).split(":"))
+    for folder, name in itertools.product(folders, needed(library)):
+        if name not in found and Path(folder, name).exists():
+            found[name] = Path(folder, name).resolve()
+            follow_rpaths(found[name], found)
+    return found
+
+
 def locate(library: Path) -> dict[str, Path]:
     """Return where the loader finds each library that this one needs, at any depth."""
+    if is_foreign(library):
+        return follow_rpaths(library, {})
     found = re.findall(r"(\S+) => (/.*) \(0x", output("ldd", library))
     return {name: Path(path).resolve() for name, path in found}
 
@@ -69,7 +92,8 @@ def drop_s3(libhdf5: Path, locations: dict[str, Path]) -> None:
         script.write_text("".join(f"{v} {{ {';'.join(n)}; }};" for v, n in by_version.items() if v))
         versions = [f"-Wl,--version-script={script}"] if script.read_text() else []
         link = ["-shared", "-fPIC", "-nostdlib", f"-Wl,-soname,{STAND_IN}", *versions]
-        output("cc", "-O2", *link, source, "-o", libhdf5.with_name(STAND_IN))
+        compiler = shlex.split(os.getenv("CC", "cc"))
+        output(*compiler, "-O2", *link, source, "-o", libhdf5.with_name(STAND_IN))
 
         # Edit a copy: conda's files are hard links into its package cache.
         edited = Path(shutil.copy(libhdf5, folder))

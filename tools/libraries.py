@@ -12,27 +12,17 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-import conda
 import debs
 import elf
+import locks
+from locks import FINISHED
 
 ROOT = Path(__file__).resolve().parent.parent
-DEPS = ROOT / ".deps"
+DEPS = (ROOT / ".deps").resolve()
 CONDA_PREFIX = DEPS / "conda"
-CONDA_PACKAGES = [
-    "hdf5>=2,<3=nompi*",
-    "libdeflate",
-    "zstd",
-    "lz4-c",
-    "liblzf",
-    "blosc",
-    "libaec",
-    "bzip2",
-]
 DEBIAN_PACKAGES = [
     f"lib{name}-dev" for name in ("hdf5", "deflate", "zstd", "lz4", "lzf", "blosc", "aec", "bz2")
 ]
-FINISHED = ".finished"
 
 
 def keep_licences(prefix: Path, files: Iterable[Path], licences: Iterable[Path]) -> None:
@@ -53,12 +43,35 @@ def cmake_complaint(prefix: Path | None) -> str:
     return result.stderr if result.returncode else ""
 
 
-def from_conda() -> Path | None:
-    prefix = CONDA_PREFIX
-    if (prefix / FINISHED).exists():
-        return prefix
-    if not conda.create(prefix, CONDA_PACKAGES, "libhdf5 2 and the codecs"):
+def add_debians_lzf(prefix: Path) -> None:
+    """Fill the gap in aarch64's lock. Debian's liblzf runs on any glibc.
+
+    If this fails, CMake takes the system's copy or says how to install one.
+    """
+    with tempfile.TemporaryDirectory() as root:
+        contents = debs.unpack(["liblzf-dev"], Path(root), architecture="arm64")
+        for path in contents.get("liblzf1", []) + contents.get("liblzf-dev", []):
+            if path.name == "lzf.h":
+                shutil.copy(path, prefix / "include")
+            elif path.name.startswith("liblzf.so"):
+                shutil.copy(path, prefix / "lib", follow_symlinks=False)
+        licence = Path(root, "usr/share/doc/liblzf1/copyright")
+        keep_licences(prefix, prefix.glob("lib/liblzf.so*"), [licence])
+
+
+def from_conda(prefix: Path = CONDA_PREFIX, machine: str = locks.HERE) -> Path | None:
+    pins = locks.pinned("libraries", machine)
+    if not locks.is_installed(prefix, pins) and not install_from_conda(prefix, pins, machine):
         return None
+    if machine == locks.AARCH64 and not (prefix / "include" / "lzf.h").exists():
+        add_debians_lzf(prefix)
+    return prefix
+
+
+def install_from_conda(prefix: Path, pins: list[str], machine: str) -> bool:
+    packages = pins or [*locks.LIBRARIES, locks.LZF]
+    if not locks.install(prefix, packages, "libhdf5 and the codecs", machine):
+        return False
     for record in (json.loads(path.read_text()) for path in prefix.glob("conda-meta/*.json")):
         licences = Path(record["extracted_package_dir"], "info", "licenses").rglob("*")
         keep_licences(prefix, (prefix / name for name in record["files"]), sorted(licences))
@@ -66,7 +79,7 @@ def from_conda() -> Path | None:
         libhdf5 = (prefix / "lib" / "libhdf5.so").resolve()
         elf.drop_s3(libhdf5, elf.locate(libhdf5))
     (prefix / FINISHED).touch()
-    return prefix
+    return True
 
 
 def from_debian() -> Path | None:
@@ -100,7 +113,7 @@ def provide(source: str) -> Path | None:
     if source != "system" and (prefix := from_conda()):
         return prefix
     if source == "conda":
-        sys.exit("LIBRARIES=conda needs micromamba, mamba or conda, and libhdf5 2 on conda-forge.")
+        sys.exit("LIBRARIES=conda needs micromamba, mamba or conda, and the pinned packages.")
     if not (complaint := cmake_complaint(None)):
         return None
     if "h5fast cannot find" in complaint and (prefix := from_debian()):
