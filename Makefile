@@ -16,6 +16,8 @@ python_id := $(shell '$(python)' -c 'import sys, zlib; sys.version_info < (3, 10
 ifeq ($(python_id),)
 $(error $(PYTHON) is not Python 3.10 or newer. Install one, or set PYTHON)
 endif
+unsupported := $(shell '$(python)' tools/supported.py 2>&1)
+$(if $(unsupported),$(error $(unsupported)))
 
 activate := PATH="$(abspath $(VENV))/bin:$$PATH"
 pip := $(activate) python -m pip -qq
@@ -32,13 +34,14 @@ build_h5fast = H5FAST_SYSTEM_LIBRARIES=1 $(with_libraries) $(pip) $(1) --no-buil
 	$$(test -d $(VENV)/python-headers && echo -Ccmake.define.Python_INCLUDE_DIR=$(abspath $(VENV))/python-headers)
 installed := $(VENV)/.h5fast-$(LIBRARIES)
 free_threaded := .deps/python-3.14t/bin/python3.14t
+actionlint := .deps/actionlint/bin/actionlint
 with_headers := PYTHON_HEADERS=$(wildcard $(abspath $(VENV))/python-headers)
 measured := $(if $(WHEELS),PATH="$(abspath build/offline/bin):$$PATH",$(activate) $(with_libraries))
 comma := ,
 c_build := build/c-$(LIBRARIES)$(subst $(comma),-,$(SANITIZE:%=-%))
 
 .PHONY: help demo test test-python test-c test-sanitized test-packaging lint format bench wheel sdist develop \
-	libraries all-packages clean test-posix test-macos test-device offline from-wheels
+	libraries all-packages clean test-posix test-macos test-device offline from-wheels lint-workflows lock
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/.group-%
@@ -90,6 +93,10 @@ lint: $(installed) $(VENV)/.group-lint
 	$(activate) mypy
 	$(activate) stubtest $(extensions) --ignore-disjoint-bases --allowlist tools/stubtest-allowlist.txt
 
+lint-workflows: $(actionlint) $(VENV)/.group-release
+	$(actionlint) .github/workflows/*.yml
+	for system in linux macos; do $(activate) cibuildwheel --platform $$system --archs all --print-build-identifiers || exit; done
+
 format: $(VENV)/.group-lint
 	$(activate) ruff format
 	@$(activate) clang-format -i $(c_files)
@@ -107,7 +114,7 @@ from-wheels:
 wheel: $(prefix_file) $(VENV)/.group-build $(VENV)/.group-wheel
 	@echo 'Building the wheel'
 	@rm -rf build/wheel dist/*.whl
-	@CC="$$($(activate) python tools/compiler.py "$$(cat $(prefix_file))")" && export CC && \
+	@CC="$$($(activate) python tools/compiler.py $(LIBRARIES) "$$(cat $(prefix_file))")" && export CC && \
 		$(call build_h5fast,wheel) --no-deps --wheel-dir build/wheel .
 	$(activate) python tools/bundle.py build/wheel/*.whl dist
 
@@ -122,7 +129,12 @@ develop: $(installed)
 
 libraries: $(prefix_file)
 
-all-packages: $(addprefix $(VENV)/.group-,build lint wheel macos clients stores) $(VENV)/.bench
+lock:
+	'$(python)' tools/locks.py
+
+include tools/aarch64.mk
+
+all-packages: $(addprefix $(VENV)/.group-,build lint wheel release macos clients stores) $(VENV)/.bench
 
 clean:
 	rm -rf build dist .deps .venv .venv-*
@@ -150,7 +162,10 @@ $(VENV)/.torch: $(VENV)/.python-$(python_id)
 $(free_threaded):
 	@'$(python)' tools/conda.py $(@D:/bin=) python-freethreading=3.14
 
-$(prefix_file): tools/libraries.py | $(VENV)/.group-build
+$(actionlint):
+	@'$(python)' tools/conda.py $(@D:/bin=) actionlint=1.7.12
+
+$(prefix_file): tools/libraries.py tools/conda.lock | $(VENV)/.group-build
 	@mkdir -p .deps
 	@$(activate) python tools/libraries.py $(LIBRARIES) > $@
 

@@ -7,6 +7,10 @@ if(NOT Python_FOUND)
     "  dnf install python3-devel")
 endif()
 
+if(SKBUILD_SOABI) # the target's, in a cross build
+  set(Python_SOABI ${SKBUILD_SOABI})
+endif()
+
 if(APPLE)
   set(origin @loader_path)
 else()

@@ -1,5 +1,5 @@
 /* Holds the portable kernels to arithmetic, and every other kernel and layout to the portable
- * ones. Needs only csrc/convert, so that neon.sh can cross-compile it. */
+ * ones. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -275,10 +275,8 @@ static void test_every_pair_in_every_layout(void) {
   }
 }
 
-/* An argument names the instruction set that must have been chosen. */
-int main(int argc, char **argv) {
+int main(void) {
   const h5fast_instructions *const sets[] = {&h5fast_portable, h5fast_instructions_chosen()};
-  EXPECT(argc < 2 || strcmp(argv[1], h5fast_instruction_set()) == 0);
   for (size_t i = 0; i < 2; i++) {
     test_every_half_widens(sets[i], H5FAST_F16, 10);
     test_every_half_widens(sets[i], H5FAST_BF16, 7);

@@ -89,7 +89,8 @@ static void share(const h5fast_open_options *options) {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
   (void)read_in_a_child; /* a fork may leave the sanitizer's own allocator locked */
 #else
-  read_in_a_child(file);
+  /* qemu-user aborts if a child that was forked among threads starts one of its own. */
+  if (!getenv("QEMU_LD_PREFIX")) read_in_a_child(file);
 #endif
   h5fast_close(file);
   for (int i = 0; i < THREADS; i++) EXPECT(!pthread_join(readers[i].thread, NULL));

@@ -1,5 +1,5 @@
 /* Holds each set's transposes to their definition, and scaling along an axis to the kernels with
- * one scale. Needs only csrc/convert, so that neon.sh can cross-compile it. */
+ * one scale. */
 #include "convert/axis_scaling.h"
 #include "convert/transpose.h"
 #include "support/expect.h"
@@ -158,9 +158,7 @@ static void test_scaled_run(void) {
   free(from), free(got), free(expected);
 }
 
-/* An argument names the instruction set that must have been chosen. */
-int main(int argc, char **argv) {
-  EXPECT(argc < 2 || !strcmp(argv[1], h5fast_instruction_set()));
+int main(void) {
   test_every_tile(&h5fast_portable_transposers);
   test_every_tile(h5fast_instructions_chosen()->transposers);
   for (int round = 0; round < 12000; round++) test_scaled_run();

@@ -98,3 +98,49 @@ def test_integers_that_numpy_converts_must_fit_too(tmp_path):
     with pytest.raises(h5fast.DTypeError, match="does not fit int8"):
         h5fast.read(path, "x", dtype="i1")
     assert h5fast.read(path, "x", dtype="i1", casting="unsafe").tolist() == [[1, 127]]
+
+
+# The long doubles of x86-64 and of Linux on Arm: bits of mantissa, and whether its 1 is stored.
+MACHINES = {"x87": (64, True), "binary128": (112, False)}
+# Significands and powers of two. Both formats hold these exactly, and float64 only the first four.
+EXACT = [(0, 0), (1, 0), (-3, -1), (5, 100), (2**63 + 1, -63), (1 - 2**64, 9000), (7, -9000)]
+
+
+def write_long_doubles(path, machine, order):
+    bits, stores_one = MACHINES[machine]
+    stored = h5py.h5t.IEEE_F64LE.copy()
+    stored.set_size(16)
+    stored.set_precision(bits + 16)
+    stored.set_fields(bits + 15, bits, 15, 0, bits)
+    stored.set_ebias(16383)
+    stored.set_norm(h5py.h5t.NORM_NONE if stores_one else h5py.h5t.NORM_IMPLIED)
+    stored.set_order(h5py.h5t.ORDER_LE if order == "little" else h5py.h5t.ORDER_BE)
+
+    def encode(significand, power):
+        length = significand.bit_length()
+        mantissa = (abs(significand) << bits + 1 - stores_one - length) % 2**bits
+        exponent = 16383 + power + length - 1 if significand else 0
+        return (significand < 0) << bits + 15 | exponent << bits | mantissa
+
+    infinity = 0x7FFF << bits | stores_one << bits - 1
+    words = [*(encode(*pair) for pair in EXACT), infinity, infinity | 1 << bits - 2]
+    raw = np.frombuffer(b"".join(word.to_bytes(16, order) for word in words), "V16")
+    with h5py.File(path, "w") as file:
+        space = h5py.h5s.create_simple(raw.shape)
+        h5py.h5d.create(file.id, b"x", stored, space).write(space, space, raw, stored)
+    return path
+
+
+@pytest.mark.parametrize("order", ["little", "big"])
+@pytest.mark.parametrize("machine", MACHINES)
+def test_another_machines_are_exact_or_refused(tmp_path, machine, order, accelerate):
+    path = write_long_doubles(tmp_path / "x.h5", machine, order)
+    with h5fast.File(path, accelerate=accelerate) as file:
+        if MACHINES[machine][0] > np.finfo(np.longdouble).nmant + 1:
+            with pytest.raises(h5fast.DTypeError, match="bits of mantissa"):
+                file["x"][()]
+            return
+        finite = [np.ldexp(np.longdouble(significand), power) for significand, power in EXACT]
+        assert_array_equal(file["x"][()], np.array([*finite, np.inf, np.nan], np.longdouble))
+        narrowed = [0, 1, -1.5, 5 * 2.0**100, 1, -np.inf, 0, np.inf, np.nan]
+        assert_array_equal(file["x"].read(dtype="f8"), np.array(narrowed), strict=True)
