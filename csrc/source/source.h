@@ -93,7 +93,7 @@ h5fast_source h5fast_source_copy(const h5fast_source *source);
 void h5fast_source_share(h5fast_source *source);
 
 /* Each changes the source's kind, so nobody else may be using it. The first maps a descriptor. The
- * second reads everything into memory and closes the file; `poll` is as in h5fast_run_options. */
+ * second reads everything into memory and closes the file; `poll` is as in h5fast_call. */
 h5fast_status h5fast_source_map(h5fast_source *source, h5fast_error *error);
 h5fast_status h5fast_source_load(h5fast_source *source,
                                  int (*poll)(void *context, int64_t done, int64_t total),
