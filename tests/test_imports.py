@@ -14,6 +14,7 @@ SOURCE = Path(__file__).parents[1] / "src" / "h5fast"
 LAYERS = [
     "_errors",
     "_boxes",
+    "_turns",
     "_native",
     "_types",
     "_open",

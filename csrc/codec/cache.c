@@ -30,15 +30,16 @@ struct h5fast_shelf {
   h5fast_cache *cache;
   uint64_t address, serial;
   int64_t chunk_bytes, weight; /* of each chunk */
-  int users, handles;          /* a chunk counts as a user */
+  int users;                   /* a chunk counts as one */
+  atomic_int handles, outside; /* the second counts its chunks that have left the pool */
   h5fast_address_set by_number;
   h5fast_lru chunks; /* those that have left the pool are the oldest */
 
   bool is_filtered;
-  bool stayed_open; /* since it last missed a chunk */
-  uint32_t clock;   /* counts its first sightings */
-  int64_t traffic;  /* the process's, when it last missed a chunk */
-  int64_t credit;   /* chunks that it may keep at first sight */
+  atomic_bool stayed_open; /* since it last missed a chunk */
+  uint32_t clock;          /* counts its first sightings */
+  int64_t traffic;         /* the process's, when it last missed a chunk */
+  int64_t credit;          /* chunks that it may keep at first sight */
 };
 
 /* A chunk that was read lately, and not kept. */
@@ -65,6 +66,7 @@ static void drop_user(h5fast_shelf *shelf) {
 
 static void evict(h5fast_cached *chunk) {
   h5fast_shelf *shelf = chunk->shelf;
+  if (!chunk->in_pool) shelf->outside--;
   h5fast_lru_remove(list_of(chunk), &chunk->age);
   h5fast_lru_remove(&shelf->chunks, &chunk->age_on_shelf);
   h5fast_address_set_remove(&shelf->by_number, (uint64_t)chunk->number);
@@ -91,6 +93,7 @@ static void trim_shelf(h5fast_shelf *shelf) {
 
 static void move(h5fast_cached *chunk, bool into_pool) {
   h5fast_lru_remove(list_of(chunk), &chunk->age);
+  if (chunk->in_pool != into_pool) chunk->shelf->outside += into_pool ? -1 : 1;
   chunk->in_pool = into_pool;
   h5fast_lru_add(list_of(chunk), &chunk->age, chunk->age.weight);
 }
@@ -164,11 +167,13 @@ void h5fast_shelf_leave(h5fast_shelf *shelf) {
   h5fast_release(H5FAST_LOCK_CHUNKS);
 }
 
+/* Each f[name] comes here twice, so the lock is taken only to evict. Whoever moves a chunk out of
+ * the pool counts it before looking at the handles, so one of the two sees the other's change. */
 void h5fast_shelf_hold(h5fast_shelf *shelf, int change) {
-  if (!shelf) return;
+  if (!shelf || (shelf->handles += change)) return;
+  atomic_store_explicit(&shelf->stayed_open, false, memory_order_relaxed);
+  if (!shelf->outside) return;
   h5fast_acquire(H5FAST_LOCK_CHUNKS);
-  shelf->handles += change;
-  shelf->stayed_open &= shelf->handles > 0;
   trim_shelf(shelf);
   h5fast_release(H5FAST_LOCK_CHUNKS);
 }
@@ -195,7 +200,7 @@ static bool is_reread(h5fast_shelf *shelf, int64_t number, int64_t effort) {
     shelf->clock++;
     traffic += shelf->chunk_bytes;
   }
-  shelf->stayed_open = quota_of(shelf) > 0;
+  atomic_store_explicit(&shelf->stayed_open, quota_of(shelf) > 0, memory_order_relaxed);
   shelf->traffic = traffic;
   bool has_paid = last->effort >= shelf->chunk_bytes;
   last->clock = shelf->clock;

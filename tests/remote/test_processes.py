@@ -16,6 +16,7 @@ import pytest
 import h5fast
 from h5fast._open.transport import Batch
 from support.isolation import PATIENCE, run_python
+from support.races import ended_by_closing, race
 from support.servers import in_a_fork, wait_until
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning", "ignore:os.fork")
@@ -78,6 +79,33 @@ def test_closing_a_file_during_a_read(site, url, values):
         file.close()
         site.lift()
         np.testing.assert_array_equal(reading.result(), values)
+
+
+def test_closing_a_file_under_several_readers(url, values, accelerate):
+    def read(file):
+        with ended_by_closing():
+            while True:
+                np.testing.assert_array_equal(file["packed"][:300], values[:300])
+                assert file["last"].attrs["unit"] == "metre"
+
+    def close(file):
+        file["raw"][0]
+        file.close()
+
+    race(read, read, close, rounds=[h5fast.File(url, accelerate=accelerate) for _ in range(5)])
+
+
+def test_nothing_writes_after_a_read_whose_other_requests_were_arriving(site, url, values):
+    out = np.empty_like(values)
+    with h5fast.File(url) as file:
+        dataset = file["raw"]
+        for arrived in range(1, 9):
+            site.inject("status", status=403, after=arrived, times=1)
+            with pytest.raises(OSError, match="403"):
+                dataset.read(out=out)
+            out[:, ::512] = -1
+            wait_until(lambda: not is_fetching())
+            assert (out[:, ::512] == -1).all()
 
 
 def test_a_pickle_reopens_the_same_version_with_the_same_headers(site, url, values):

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._errors import ClosedError, printable
+from .._native._files import FileHandle
 from .._native._handles import Handle
+from .._native._nodes import Node
 from .._types.items import ItemType, item_of, own_dtype
 from .lazy import lazy
 from .origin import LocalOrigin, Origin
@@ -35,10 +37,10 @@ class ObjectHandle(_Base):
     def __hash__(self) -> int:
         return hash(self._identity)
 
-    def _restore(self) -> None:
+    def _find_again(self) -> tuple[FileHandle, Node]:
         for source in self._pickled_sources or ():
             source.require_unchanged()
-        self._bind(*self._origin.handle.find(None, self._pickled_name))
+        return self._origin.find(self._pickled_name)
 
     @property
     def _identity(self) -> tuple[object, ...]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from .._errors import ClosedError, FileChangedError, printable
 from .._native._files import FileHandle, FileVersion
+from .._native._nodes import Node
 from .._open.opening import open_handle
 from .lazy import lazy
 
@@ -26,6 +27,12 @@ class Origin(ABC):
         if self._closed:
             raise ClosedError(f"{printable(self.path)}: the file is closed")
         return self._open()
+
+    def find(self, name: str) -> tuple[FileHandle, Node]:
+        handle = self.handle
+        if self._closed:  # by another thread, while this one was opening it
+            handle.close()
+        return handle.find(None, name)
 
     @abstractmethod
     def _open(self) -> FileHandle: ...

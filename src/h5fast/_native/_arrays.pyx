@@ -31,8 +31,7 @@ cpdef bfloat16():
     if NATIVE_DTYPES[H5FAST_BF16] is None:
         import ml_dtypes
 
-        dtype = np.dtype(ml_dtypes.bfloat16)
-        NATIVE_DTYPES[H5FAST_BF16] = SWAPPED_DTYPES[H5FAST_BF16] = dtype
+        NATIVE_DTYPES[H5FAST_BF16] = np.dtype(ml_dtypes.bfloat16)
     return NATIVE_DTYPES[H5FAST_BF16]
 
 

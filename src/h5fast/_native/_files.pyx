@@ -20,6 +20,14 @@ from .. import _errors
 
 cnp.import_array()
 
+cdef extern from *:
+    """
+    #ifndef Py_GIL_DISABLED
+    #define PyUnstable_EnableTryIncRef(object)
+    #endif
+    """
+    void PyUnstable_EnableTryIncRef(object)
+
 cdef tuple EXTERNAL_SETTINGS = ("nearby", "none", "any")
 
 
@@ -187,11 +195,13 @@ cdef class FileHandle:
     def close(self):
         cdef bint idle
         self.recent.clear()
-        self.mapping = None
+        with cython.critical_section(self):
+            self.mapping = None
         with nogil:
             idle = h5fast_file_close(self.pointer)
         if idle and self.image is not None:
-            self.image.release()
+            with cython.critical_section(self):  # threads may close it at once
+                self.image.release()
         # A linked file's transport is its root's, which may use it again.
         if idle and self.pointer.source.remote != NULL and self.pointer.source.remote.path == NULL:
             self.transport.close()
@@ -346,8 +356,9 @@ cdef class FileHandle:
         cdef object owner = held
         if start == NULL:
             # A mapping of its own holds no descriptor.
-            self.mapping = self.mapping or self.map_source(mman.PROT_READ, mman.MAP_SHARED)
-            owner = self.mapping
+            with cython.critical_section(self):
+                owner = self.mapping or self.map_source(mman.PROT_READ, mman.MAP_SHARED)
+                self.mapping = owner
             start = <uint8_t *>(<Pages>owner).start + h5fast_source_base(source)
         held.image = self.image
         return array_on(<void *>(start + dataset.offset), dtype, dataset.rank,
@@ -383,13 +394,15 @@ cdef int remember(FileHandle file, key, Node node) except -1:
     if key in recent:
         recent[key] = node
         return 0
-    names_added += 1
-    if names_added > MOST_RECENT_NAMES:
-        names_added = 1
-        while recent_by_file:  # freeing a node may let other threads run
-            recent_by_file.popitem()[1].clear()
-    if not recent:
-        recent_by_file[<size_t><void *>file] = recent
+    with cython.critical_section(recent_by_file):
+        names_added += 1
+        if names_added > MOST_RECENT_NAMES:
+            names_added = 1
+            while recent_by_file:  # freeing a node may let other threads run
+                (<dict>recent_by_file.popitem()[1]).clear()
+        if not recent:
+            recent_by_file[<size_t><void *>file] = recent
+    PyUnstable_EnableTryIncRef(key)  # or other threads would lock the dict to compare with it
     # Among many names most are used once, and keeping those nodes would slow a pass over them. So
     # a node is then kept only when it is asked for again.
     recent[key] = node if len(recent) < FEW_RECENT_NAMES else None

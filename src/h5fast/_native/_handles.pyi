@@ -31,7 +31,7 @@ class AttributesHandle:
 class Handle:
     """Base of Group, Dataset and Datatype. Instances come from wrap(), without __init__."""
 
-    # While unbound, as after unpickling, reading either calls self._restore(), which must _bind.
+    # While unbound, as after unpickling, reading either binds what self._find_again() gives.
     _file: FileHandle
     _node: Node
     _bound: bool

@@ -4,6 +4,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject, PyTypeObject
+from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
@@ -24,44 +25,57 @@ from .. import _errors
 
 cnp.import_array()
 
-cdef list CLASSES = [None] * 4  # by h5fast_kind
+cdef extern from "<stdatomic.h>":
+    ctypedef bint atomic_bool
+    int memory_order_release
+    void atomic_store_explicit(atomic_bool *flag, bint value, int order)
+
+# Without the GIL, threads contend for the reference count of any object that they all use. So
+# f[name] borrows these classes, which are by h5fast_kind, and its group's node.
+cdef PyTypeObject *CLASSES[4]
 
 
 @cython.no_gc_clear
 cdef class Handle:
     cdef FileHandle file
     cdef Node node
+    cdef atomic_bool is_bound  # once it is true, any thread may read the two above
 
     def __dealloc__(self):
-        self.bind(None, None)
+        if self.is_bound:
+            h5fast_shelf_hold(self.node.pointer.shelf, -1)
 
     def _bind(self, FileHandle file not None, Node node not None):
         self.bind(file, node)
 
     cdef inline void bind(self, FileHandle file, Node node) noexcept:
         # Nodes outlive their use, so only handles say which datasets the program holds open.
-        if node is not None:
-            h5fast_shelf_hold(node.pointer.shelf, 1)
-        if self.node is not None:
+        h5fast_shelf_hold(node.pointer.shelf, 1)
+        if self.is_bound:
             h5fast_shelf_hold(self.node.pointer.shelf, -1)
         self.file, self.node = file, node
+        atomic_store_explicit(&self.is_bound, True, memory_order_release)
 
     cdef inline int ensure_bound(self) except -1:
-        if self.node is None:
-            self._restore()
-            if self.node is None:
-                raise ValueError(f"this {type(self).__name__} belongs to no file")
+        return 0 if self.is_bound else self.restore()
+
+    @cython.final
+    cdef int restore(self) except -1:
+        file, node = self._find_again()
+        with cython.critical_section(self):
+            if not self.is_bound:  # or another thread came first, and is using what it found
+                self.bind(<FileHandle?>file, <Node?>node)
         return 0
 
     cdef Node open_node(self, error=_errors.ClosedError):
-        if self.node is None or self.file.pointer.closed:
+        if not self.is_bound or self.file.pointer.closed:
             self._require_open(error)
             self.ensure_bound()
         return self.node
 
     @property
     def _bound(self):
-        return self.node is not None
+        return self.is_bound
 
     @property
     def _file(self):
@@ -75,12 +89,14 @@ cdef class Handle:
 
 
 def register_classes(group, dataset, datatype):
-    CLASSES[1:] = group, dataset, datatype
+    for kind, cls in enumerate((group, dataset, datatype), 1):
+        Py_INCREF(cls)
+        CLASSES[<int>kind] = <PyTypeObject *>cls
 
 
 cpdef wrap(FileHandle file, Node node):
-    cls = CLASSES[node.pointer.kind]
-    cdef Handle handle = (<PyTypeObject *>cls).tp_new(cls, <PyObject *>(), NULL)
+    cdef PyTypeObject *cls = CLASSES[<int>node.pointer.kind]
+    cdef Handle handle = cls.tp_new(<type>cls, <PyObject *>(), NULL)
     handle.bind(file, node)
     return handle
 
@@ -90,12 +106,13 @@ cdef class GroupHandle(Handle):
         self.ensure_bound()
         if type(name) is not str or not name or self.file.pointer.closed:
             return self._getitem(name)
-        node = self.file.lookup(self.node, name, True)
+        cdef PyObject *group = <PyObject *>self.node
+        node = self.file.lookup(<Node>group, name, True)
         return wrap(self.file.holder(node), node)
 
     def _value(self, name):
         PyErr_CheckSignals()  # list(group.values()) runs no bytecode between values
-        if type(name) is not str or self.node is None or self.file.pointer.closed:
+        if type(name) is not str or not self.is_bound or self.file.pointer.closed:
             return self._get(name)
         try:
             node = self.file.lookup(self.node, name, False)
@@ -141,9 +158,13 @@ cdef class DatasetHandle(Handle):
         if dataset.rank < 0 or dataset.file.closed:
             return self._getitem(key)
         if dtype is None:
-            if self.reader is None:
-                self.reader = self._find_reader()
-            values = None if self.reader is None else index_items(self.reader, node, key)
+            with cython.critical_section(self):
+                reader = self.reader
+            if reader is None:
+                reader = self._find_reader()
+                with cython.critical_section(self):
+                    self.reader = reader
+            values = None if reader is None else index_items(reader, node, key)
             return self._getitem(key) if values is None else values
         cdef Picks picks
         cdef bint refused = False

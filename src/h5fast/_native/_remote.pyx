@@ -37,15 +37,16 @@ cdef class Range:
         cdef Py_buffer view
         PyObject_GetBuffer(piece, &view, PyBUF_SIMPLE)
         try:
-            # The GIL is held from this test to the end, so the batch cannot end in between.
-            if self.owner.has_ended:
-                return False
-            if view.len > self.end - self.start - self.written:
-                raise OSError(f"{self.transport.name}: more bytes came than were asked for")
-            memcpy(self.request.to + self.written, view.buf, view.len)
-            self.written += view.len
-            self.request.received = self.written
-            return True
+            # No Python runs between this test and the copy, so the batch cannot end in between.
+            with cython.critical_section(self.owner):
+                if self.owner.has_ended:
+                    return False
+                if view.len > self.end - self.start - self.written:
+                    raise OSError(f"{self.transport.name}: more bytes came than were asked for")
+                memcpy(self.request.to + self.written, view.buf, view.len)
+                self.written += view.len
+                self.request.received = self.written
+                return True
         finally:
             PyBuffer_Release(&view)
 
@@ -103,7 +104,8 @@ cdef h5fast_status verify_batch(void *state, h5fast_error *error) noexcept nogil
 cdef void end_batch(void *state) noexcept nogil:
     if Py_IsInitialized():
         with gil:
-            (<OpenBatch>state).has_ended = True
+            with cython.critical_section(<OpenBatch>state):
+                (<OpenBatch>state).has_ended = True
             Py_XDECREF(<PyObject *>state)
 
 

@@ -25,7 +25,10 @@ def split_fields(key: Any) -> tuple[Any, str | list[str] | None]:
 
 @final
 class Selection:
-    """An index into a shape, checked. Raises IndexError, TypeError or ValueError as h5py does."""
+    """An index into a shape, checked. Raises IndexError, TypeError or ValueError as h5py does.
+
+    A read writes its strides here, so two threads must not read by the same Selection.
+    """
 
     shape: tuple[int, ...]  # of the result
     # For each axis of the dataset, a range (of any step) or 1-D non-negative indices. The result

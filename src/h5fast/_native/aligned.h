@@ -51,7 +51,12 @@ static PyDataMem_Handler aligned_handler = {
     "h5fast", 1, {NULL, aligned_malloc, aligned_calloc, aligned_realloc, aligned_free}};
 
 static PyObject *make_aligned_handler(void) {
-  return PyCapsule_New(&aligned_handler, "mem_handler", NULL);
+  PyObject *handler = PyCapsule_New(&aligned_handler, "mem_handler", NULL);
+#ifdef Py_GIL_DISABLED
+  /* Every array refers to it, so threads would contend for its count. This makes it immortal. */
+  if (handler) Py_SET_REFCNT(handler, PY_SSIZE_T_MAX);
+#endif
+  return handler;
 }
 
 static void give_data_to_array(PyObject *array, PyObject *handler) {

@@ -21,6 +21,7 @@ from .._open.options import label_of
 from .._open.urls import at_one_commit
 from .._read.shapes import shape_of
 from .._read.targets import Target, as_target, written
+from .._turns import Turns
 from .._types.casting import as_dtype, check_cast, is_long_double, source_dtype
 from ._arguments import LayoutCasting, check_layout_casting
 from ._caffe_rows import Arrays, DataFile, RowBuffer, Rows
@@ -88,6 +89,7 @@ class Batches:
         self._gather = _NO_ROWS  # of the current visit
         self._buffer = RowBuffer()
         self._closed = False
+        self._turns = Turns()
         self._visit, self._served = self._start_visit(0, 0), 0
         self._shapes = {
             name: (self._batch_size, *shape[1:]) for name, shape in self._first_shapes.items()
@@ -106,9 +108,10 @@ class Batches:
 
         Each has the batch's shape, and any numeric type.
         """
-        if self._gather.read_usual(self._served, self._batch_size, buffers, self._dtype):
-            self._served += self._batch_size
-            return buffers
+        with self._turns.lock:
+            if self._gather.read_usual(self._served, self._batch_size, buffers, self._dtype):
+                self._served += self._batch_size
+                return buffers
         if not isinstance(buffers, Mapping) or buffers.keys() != self._shapes.keys():
             raise _wrong_buffers(buffers, self._names)
         targets = {name: self._checked_buffer(name, buffers[name]) for name in self._names}
@@ -117,7 +120,8 @@ class Batches:
             name: target if isinstance(target, np.ndarray) else allocate(target.shape, target.dtype)
             for name, target in targets.items()
         }
-        self._fill(batch)
+        with self._turns.lock:
+            self._fill(batch)
         for name, target in targets.items():
             if target is not batch[name]:
                 target[...] = batch[name]
@@ -127,9 +131,10 @@ class Batches:
 
     def close(self) -> None:
         """Close the current file and free the rows that were read ahead."""
-        self._closed, self._gather = True, _NO_ROWS
-        self._leave_file()
-        self._buffer.free()
+        with self._turns.lock:
+            self._closed, self._gather = True, _NO_ROWS
+            self._leave_file()
+            self._buffer.free()
 
     def __enter__(self) -> Batches:
         return self
