@@ -49,7 +49,7 @@ h5fast_file_type h5fast_stat_path(const char *path, h5fast_stamp *stamp) {
 
 h5fast_file_type h5fast_stat_descriptor(int descriptor, h5fast_stamp *stamp) {
   struct stat status;
-#if defined(H5FAST_LINUX_CALLS) && defined(__x86_64__)
+#if defined(H5FAST_LINUX_CALLS) && (defined(__x86_64__) || defined(__aarch64__))
   /* Some C libraries make fstat a lookup of the empty path, and this runs after every read. */
   return syscall(SYS_fstat, descriptor, &status) ? H5FAST_NO_FILE : describe(&status, stamp);
 #else

@@ -89,6 +89,8 @@ def test_scale_offset_of_floats(file, dtype):
     if "8" in dtype:
         fills.append(np.nan)  # libhdf5 cannot read back what it makes of this in a float32
     for digits, spread, fill in itertools.product([0, 1, 3, 7, 12], spreads, fills):
+        if "4" in dtype and (digits, spread) == (12, 0):
+            continue  # on Arm, libhdf5 gives this 64-bit codes, which it cannot read back either
         values = (np.random.default_rng(digits).normal(size=150) * spread + 0.3).astype(dtype)
         values[::7] = fill or 0
         add(file, values, chunks=(67,), scaleoffset=digits, fillvalue=fill, shuffle=digits == 3)

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support.packaging import ROOT, UNOPTIMISED, Environment
+from support.packaging import ROOT, UNOPTIMISED, Environment, pinned_libhdf5
 
 # Leaves out the libraries that make provided.
 AS_A_USER = {**UNOPTIMISED, "CMAKE_PREFIX_PATH": "", "H5FAST_SYSTEM_LIBRARIES": ""}
@@ -25,7 +25,7 @@ def test_git_url_takes_conda_forges_libraries(fresh_machine, find_python, models
     environment = Environment(tmp_path / "venv", find_python("3.14"), fresh_machine)
     environment.install("--no-cache-dir", f"git+{ROOT.as_uri()}", **AS_A_USER)
     environment.assert_self_contained(models)
-    assert environment.libhdf5_version().startswith("2.")
+    assert environment.libhdf5_version() == pinned_libhdf5()
 
 
 def test_without_conda_unpacks_debians_packages(

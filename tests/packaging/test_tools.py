@@ -1,6 +1,5 @@
 """The build's own scripts: what they refuse, what they pin, and where they turn on a failure."""
 
-import json
 import os
 import re
 import shutil
@@ -9,9 +8,8 @@ import sys
 
 import pytest
 
-from support.packaging import ROOT
+from support.packaging import LOCK, ROOT
 
-LOCK = json.loads((ROOT / "tools" / "conda.lock").read_text())
 # It notes its arguments, starts the environment, and fails as a broken download does.
 FAILING_CONDA = """#!/bin/sh
 printf '%s\\n' "$@" >"$0.arguments"
@@ -46,6 +44,7 @@ def test_what_is_not_supported_stops_pip_with_one_line(pretence, words):
 def test_the_lock_pins_every_build_and_names_no_address():
     pins = [pin for sets in LOCK.values() for pins in sets.values() for pin in pins]
     assert sorted(LOCK) == ["linux-64", "linux-aarch64"] and len(pins) > 50
+    assert any(pin.startswith("hdf5=2.") for pin in LOCK["linux-64"]["libraries"])
     for pin in pins:
         assert re.fullmatch(r"[\w.-]+=[\w.]+=\w+\[sha256=[0-9a-f]{64}\]", pin)
 

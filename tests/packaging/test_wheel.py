@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from support.packaging import ROOT, Environment, exported, only, run
+from support.packaging import ROOT, Environment, exported, only, pinned_libhdf5, run
 
 from_conda = pytest.mark.skipif(
     os.environ.get("LIBRARIES") != "conda", reason="built on any libhdf5"
@@ -39,9 +39,9 @@ def test_versions_agree(installed, wheel):
 
 
 @from_conda
-def test_carries_libhdf5_2(installed):
+def test_carries_the_pinned_libhdf5(installed):
     libhdf5 = only(installed.site.glob("h5fast.libs/libhdf5-*"))
-    assert b"HDF5 library version: 2." in libhdf5.read_bytes()
+    assert f"HDF5 library version: {pinned_libhdf5()}".encode() in libhdf5.read_bytes()
 
 
 def test_holds_types_headers_and_no_sources(wheel):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import re
 import subprocess
 import sys
@@ -16,6 +17,7 @@ UNOPTIMISED = {
     "SKBUILD_BUILD_DIR": "build",
     "CCACHE_BASEDIR": tempfile.gettempdir(),
 }
+LOCK = json.loads((ROOT / "tools" / "conda.lock").read_text())
 
 _HIDDEN = ("PYTHONPATH", "LD_LIBRARY_PATH", "HDF5_PLUGIN_PATH")
 _BUNDLED = re.compile(r"lib(hdf5|deflate|zstd|lz4|lzf|blosc|snappy|sz|aec)")
@@ -43,6 +45,11 @@ def run(*command, cwd="/", quiet=False, **variables):
     assert result.returncode == 0, f"{command}\n{result.stdout}\n{result.stderr}"
     assert not (quiet and result.stderr), result.stderr
     return result.stdout
+
+
+def pinned_libhdf5():
+    pins = LOCK[f"linux-{platform.machine().removeprefix('x86_')}"]["libraries"]
+    return only(pin.split("=")[1] for pin in pins if pin.startswith("hdf5="))
 
 
 def only(items):
