@@ -36,7 +36,7 @@ installed := $(VENV)/.h5fast-$(LIBRARIES)
 free_threaded := .deps/python-3.14t/bin/python3.14t
 actionlint := .deps/actionlint/bin/actionlint
 with_headers := PYTHON_HEADERS=$(wildcard $(abspath $(VENV))/python-headers)
-measured := $(if $(WHEELS),PATH="$(abspath build/offline/bin):$$PATH",$(activate) $(with_libraries))
+measured := $(if $(WHEELS),HF_HUB_OFFLINE=1 PATH="$(abspath build/offline/bin):$$PATH",$(activate) $(with_libraries))
 comma := ,
 c_build := build/c-$(LIBRARIES)$(subst $(comma),-,$(SANITIZE:%=-%))
 

@@ -26,7 +26,8 @@ def create(wheels: Path, folder: Path) -> None:
     # pip runs from its own wheel, since this Python may have none.
     search_path = [*map(str, wheels.glob("pip-*.whl")), os.getenv("PYTHONPATH", "")]
     variables = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, search_path))}
-    pip = [folder / "bin/python", "-m", "pip", "install", "-qq", "--no-index", "-f", wheels]
+    pip = [folder / "bin/python", "-m", "pip", "install", "-qq", "--no-compile"]
+    pip += ["--no-index", "--find-links", wheels]
     for request in ["--ignore-installed", "--no-deps", "h5fast"], ["h5fast", "--group", "offline"]:
         if subprocess.run([*pip, *request], env=variables).returncode:
             sys.exit(f"{wheels} does not suit {sys.executable}. Make it with the same version.")
