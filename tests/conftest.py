@@ -43,6 +43,8 @@ def preload(tmp_path):
     def build(source):
         if not shutil.which("cc"):
             pytest.skip("needs a C compiler")
+        if "QEMU_LD_PREFIX" in os.environ:
+            pytest.skip("the library would be loaded into the emulator")
         library = tmp_path / "preload.so"
         command = ["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-xc", "-", "-o", library, "-ldl"]
         subprocess.run(command, input=source, text=True, check=True)

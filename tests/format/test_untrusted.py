@@ -11,15 +11,15 @@ from numpy.testing import assert_array_equal
 
 import h5fast
 from format import specimens
-from support.isolation import run_python
+from support.isolation import as_linked, run_python
 
 # libhdf5 shows in this variable whether it has been started, since 1.14.
-IS_STARTED = """
+IS_STARTED = as_linked("""
     import ctypes, pathlib, sys, h5fast
     from h5fast._native import _hdf5
     def is_started():
         return ctypes.c_bool.in_dll(ctypes.CDLL(_hdf5.__file__), "H5_libinit_g").value
-"""
+""")
 can_tell = pytest.mark.skipif(
     h5fast._native._calls.configuration()["hdf5"] < (1, 14), reason="this libhdf5 cannot tell"
 )

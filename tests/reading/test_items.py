@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import h5fast
-from support.isolation import bytes_read, run_python
+from support.isolation import as_linked, bytes_read, run_python
 from support.oracle import Pair, describe
 from support.stored import write
 from support.strategies import STORED_TYPES, select, selections, storages, targets
@@ -260,7 +260,8 @@ def test_libhdf5_is_never_started(tmp_path):
             [library] = set(re.findall(r"/\\S*/libhdf5(?!\\S*_hl)\\S*", maps.read()))
         print(ctypes.c_bool.in_dll(ctypes.CDLL(library), "H5_libinit_g").value)
     """
-    assert run_python(code, tmp_path / "kinds.h5") == "True\nb'bc' [[4, 7], [8, 11]]\nFalse"
+    printed = run_python(as_linked(code), tmp_path / "kinds.h5")
+    assert printed == "True\nb'bc' [[4, 7], [8, 11]]\nFalse"
 
 
 # ---- Bad input ----

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import h5fast
-from tests.support.isolation import run_python
+from tests.support.isolation import as_linked, run_python
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs LD_PRELOAD and /proc")
 
@@ -69,8 +69,9 @@ def test_a_whole_read_is_one_h5lt_call_into_out_itself(tmp_path, preload):
         ("raw", 1024, "f8", False): [0, False],  # converted, a block at a time
         ("raw", 1024, "f4", True): [0, False],  # the fast path
     }
-    libraries = f"{os.environ.get('LD_PRELOAD', '')} {preload(SPY)}"  # a sanitizer's comes first
-    seen = run_python(READ, path, json.dumps(list(expected)), LD_PRELOAD=libraries)
+    spy = preload(as_linked(SPY))
+    libraries = f"{os.environ.get('LD_PRELOAD', '')} {spy}"  # a sanitizer's comes first
+    seen = run_python(as_linked(READ), path, json.dumps(list(expected)), LD_PRELOAD=libraries)
     assert dict(zip(expected, json.loads(seen), strict=True)) == expected
 
 

@@ -2,9 +2,11 @@
 
 import gc
 import os
+import re
 import subprocess
 import sys
 import textwrap
+from importlib.util import find_spec
 from pathlib import Path
 
 PATIENCE = 300  # seconds; only a hang should reach it, even on a loaded machine
@@ -14,6 +16,12 @@ def child_environment(**variables):
     tests = str(Path(__file__).parents[1])
     search_path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), tests]))
     return os.environ | {"PYTHONPATH": search_path} | variables
+
+
+def as_linked(code):
+    """Give libhdf5's symbols in `code` the names that they have if h5fast carries its own copy."""
+    is_bundled = Path(find_spec("h5fast").origin).parent.with_suffix(".libs").exists()
+    return re.sub(r"\bH5", "h5fast_bundled_H5", code) if is_bundled else code
 
 
 def run_python(code, *arguments, **variables):
