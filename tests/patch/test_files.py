@@ -4,6 +4,7 @@ import gc
 import gzip
 import io
 import os
+import pickle
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -68,6 +69,77 @@ def test_the_report_gives_reasons_and_stops_at_the_undo(path):
         file["x"][0]
     assert (report.opens, report.reads, report.left["a file opened for writing"]) == (1, 1, 1)
     assert "1 left to h5py: a conversion" in repr(report)
+
+
+def test_a_copy_of_the_report_is_no_second_patch():
+    originals = methods()
+    with compat.patch() as report:
+        pickle.loads(pickle.dumps(report))
+    assert methods() == originals
+
+
+@pytest.mark.parametrize("name", ["no", "no/", "no/x", "g/no", "/g//é", "g/no/x/y", b"no"])
+def test_a_missing_name_needs_no_libhdf5(path, name):
+    def messages():
+        with h5py.File(path) as file:
+            for mapping in file, file["g"], file.attrs:
+                with pytest.raises(KeyError) as caught:
+                    mapping[name]
+                yield caught.value.args
+
+    with h5py.File(path, "r+") as file:
+        file.create_group("g")
+    expected = list(messages())
+    with compat.patch() as report:
+        assert list(messages()) == expected and not report.left
+
+
+@pytest.mark.parametrize("opener", [str, lambda path: io.BytesIO(path.read_bytes())])
+def test_a_program_that_wants_every_files_id_does_not_open_each_twice(path, report, opener):
+    for _ in range(100):
+        with h5py.File(opener(path)) as file:
+            assert file.id.valid
+            equal(file["x"][1], VALUES[1])
+    assert report.opens < 10 and report.reads == 100
+    for _ in range(100):  # and then it no longer does
+        h5py.File(opener(path)).close()
+    assert report.opens > 30
+
+
+def test_a_program_that_wants_every_id_does_not_look_up_each_twice(path, report):
+    with h5py.File(path) as file:
+
+        def is_libhdf5s(wants_id):
+            before, dataset = identifiers(), file["x"]
+            was_opened = identifiers() > before
+            assert not wants_id or dataset.id.valid
+            equal(dataset[1], VALUES[1])
+            return was_opened
+
+        assert sum(is_libhdf5s(number % 3 == 0) for number in range(100)) == 0
+        assert sum(is_libhdf5s(True) for _ in range(100)) > 90
+        assert not any([is_libhdf5s(False) for _ in range(100)][70:])
+    assert report.reads == 300
+
+
+def test_a_mounted_file_hides_what_was_there(path, tmp_path, report):
+    with h5py.File(tmp_path / "top.h5", "w") as file:
+        file["g/x"] = [1]
+    with h5py.File(tmp_path / "top.h5") as file, h5py.File(path) as mounted:
+        group = file["g"]
+        h5py.h5f.mount(file.id, b"g", mounted.id)
+        equal(file["g/x"][...])
+        assert "x" in group
+        h5py.h5f.unmount(file.id, b"g")
+
+
+def test_a_linked_dataset_does_not_hold_the_file_of_its_link(path, tmp_path, report):
+    with h5py.File(tmp_path / "top.h5", "w") as file:
+        file["link"] = h5py.ExternalLink(str(path), "x")
+    dataset = h5py.File(tmp_path / "top.h5")["link"]
+    write(tmp_path / "top.h5")
+    equal(dataset[...])
+    assert report.reads == 1
 
 
 def test_a_file_has_one_descriptor(path, report):
@@ -302,6 +374,35 @@ def test_threads_read_while_others_close_and_undo(path):
             stop.set()
         for reader in readers:
             reader.result()
+
+
+@pytest.mark.parametrize("opener", [str, lambda path: io.BytesIO(path.read_bytes())])
+def test_threads_share_a_file_that_one_of_them_closes(path, report, opener):
+    steps = [
+        lambda file: equal(file["x"][3], VALUES[3]),
+        lambda file: equal(file["x"].file["x"][5], VALUES[5]),
+        lambda file: (file["x"].id, dict(file.attrs)),
+        lambda file: (file["x"].shape, file.id),
+    ]
+    barrier = threading.Barrier(len(steps))
+
+    def use(file, step, closes):
+        barrier.wait()
+        try:
+            for _ in range(5):
+                step(file)
+        except (KeyError, OSError, RuntimeError, ValueError):
+            assert not file
+        if closes:
+            file.close()
+
+    before = open_descriptors()
+    with ThreadPoolExecutor(len(steps)) as pool:
+        for number in range(60):
+            file = h5py.File(opener(path))
+            closes = [number % len(steps) == index for index in range(len(steps))]
+            list(pool.map(use, [file] * len(steps), steps, closes))
+    assert open_descriptors() == before and report.reads
 
 
 def test_workers_are_patched_however_they_start(path, tmp_path):

@@ -3,10 +3,12 @@
 import contextlib
 import copy
 import fcntl
+import io
 import os
 import re
 import shutil
 import warnings
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -29,11 +31,12 @@ OPENS = [
     "h5py.File(h5py.h5f.open(b'a.h5'))",
     "h5py.File('b.h5', 'a')",
     "h5py.File('missing.h5')",
+    "h5py.File(io.BytesIO(Path('other.h5').read_bytes()))",
     "Subclass('a.h5')",
 ]
 NAMES = """
     x; gzip; g; g/y; /g/; g//y; ./x; soft; soft_group/y; broken; loop; loop/x; x/y; no; no/such
-    far; text; table; scalar; empty; none; type; virtual; é; /
+    far; far/x; no/; g/no; text; table; scalar; empty; none; type; virtual; é; /; /x
 """
 LOOKUPS = [
     "o[n]",
@@ -54,13 +57,14 @@ USES = """
     list(o.items()); list(reversed(o)); visited(o.visititems); visited(o.visit); o.visit(str)
     o.get(n, 5); o.get(n, getclass=True); o.get(n, getlink=True); o.get(n, None, True, True)
     dict(o.attrs); o.attrs["k"]; o.attrs.get("no", 1); o.attrs["no"]; "k" in o.attrs; o.get("k")
+    n.encode() in o; o.attrs[b"k"]
     len(o.attrs); o.id.valid; o == p; len({o, p}); copy.copy(o); o.refresh(); o.flush()
     o.__setitem__(0, 7); o.__setitem__("new", 1); o.attrs.create("k", 2); o.__delitem__("x")
 """
 EVENTS = """
     o.close(); o.close(); o.file.close(); o.__exit__(); o.id.close(); objects.remove(o); undo()
     os.rename("a.h5", "b.h5"); os.replace(shutil.copy("other.h5", "new.h5"), "a.h5")
-    is_locked("a.h5"); is_locked("a.h5")
+    is_locked("a.h5"); is_locked("a.h5"); want_files(); want_objects(o, n)
 """
 
 
@@ -77,6 +81,16 @@ steps = st.lists(st.tuples(calls, numbers, numbers, names), min_size=10, max_siz
 class Subclass(h5py.File):
     def __init__(self, name):
         super().__init__(name, "r")
+
+
+def want_files():
+    """After this, libhdf5 opens the next files first."""
+    return all(h5py.File("other.h5").id for _ in range(3))
+
+
+def want_objects(group, name):
+    """And after this, the next objects in the group's file."""
+    return all(group[name].id for _ in range(3))
 
 
 def is_locked(path):
@@ -118,7 +132,7 @@ def outcomes(originals, folder, steps, patch):
         warnings.simplefilter("always")
         for call, first, second, name in steps:
             scope = {"objects": objects, "n": name, "undo": undo, "copy": copy, "os": os}
-            scope |= {"filled": filled, "visited": visited}
+            scope |= {"io": io, "Path": Path, "filled": filled, "visited": visited}
             if objects:
                 scope |= {"o": objects[~first % len(objects)], "p": objects[~second % len(objects)]}
             try:
@@ -126,6 +140,8 @@ def outcomes(originals, folder, steps, patch):
                 if call in OPENS + LOOKUPS and result is not None:
                     objects.append(result)
                     result = type(result)
+                if isinstance(result, str):
+                    result = re.sub(r" at \w+", "", result)  # an address
                 seen.append((call, describe(result, None)))
             except Exception as error:
                 seen.append((call, type(error)))
@@ -135,8 +151,8 @@ def outcomes(originals, folder, steps, patch):
     return seen
 
 
-@given(st.sampled_from(OPENS[:5]), steps)
-def test_any_sequence(originals, first, steps):
-    steps, folder = [(first, 0, 0, ""), *steps], originals.with_name("run")
+@given(st.sampled_from(["0", "want_files()"]), st.sampled_from(OPENS[:5]), steps)
+def test_any_sequence(originals, before, first, steps):
+    steps, folder = [(before, 0, 0, ""), (first, 0, 0, ""), *steps], originals.with_name("run")
     expected = outcomes(originals, folder, steps, lambda: contextlib.nullcontext(lambda: None))
     assert outcomes(originals, folder, steps, compat.patch) == expected

@@ -1,13 +1,18 @@
 """The compiled part of ``compat.patch``: what runs for every lookup, attribute and read.
 
 An h5py object that h5fast serves has a Shadow as its ``_h5fast``. A hook asks that first, and calls
-h5py's own method if the answer is NotImplemented.
+h5py's own method if the answer is NotImplemented. An object that libhdf5 opened first has a Pending
+there instead, which becomes a Shadow when there is something to read.
+
+Files are opened, given identifiers and closed under h5py's lock. Reads do not take it, so they use
+critical sections for the few fields that change.
 """
 
 cimport cython
 cimport numpy as cnp
 from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_CheckExact
 from cpython.number cimport PyIndex_Check
+from cpython.weakref cimport PyWeakref_NewRef
 from libc.stdint cimport int64_t
 from posix.unistd cimport close
 
@@ -17,6 +22,7 @@ from ._nodes cimport Node, type_of
 
 from collections import Counter
 
+import h5py
 import numpy as np
 
 from .._errors import Error, FileChangedError
@@ -26,35 +32,88 @@ cnp.import_array()
 DESCRIPTOR_FOLDER = <bytes>H5FAST_DESCRIPTOR_FOLDER
 
 cdef object NUMPY_INTEGER = np.integer
-cdef object NO = NotImplemented
+cdef object NO = NotImplemented, MISSING = object()
 # Any other exception comes from a signal handler, such as a TimeoutError, and must get through.
 cdef tuple PLAIN_ERRORS = (
     OSError, MemoryError, IndexError, TypeError, ValueError, UnicodeEncodeError)
 
-cdef object Group, Dataset, AttributeManager, adopt
-cdef set earlier = set()
-cdef int64_t opens = 0, reads = 0
-cdef object reasons = Counter()
+cdef object Group = h5py.Group, Dataset = h5py.Dataset, AttributeManager = h5py.AttributeManager
+cdef object GroupID = h5py.h5g.GroupID, DatasetID = h5py.h5d.DatasetID, phil = h5py._objects.phil
+cdef object adopt
+cdef set earlier = set()  # the identifiers that were open before the patch
+messages = {}
 
 
-def register(group, dataset, attributes, adopter, identifiers):
-    global Group, Dataset, AttributeManager, adopt, earlier
-    Group, Dataset, AttributeManager = group, dataset, attributes
-    adopt, earlier = adopter, set(identifiers)
+@cython.final
+cdef class Tally:
+    cdef int64_t opens, reads
+    cdef dict reasons
+
+
+cdef Tally tally = Tally()
+tally.reasons = {}
 
 
 def count_open():
-    global opens
-    opens += 1
+    with cython.critical_section(tally):
+        tally.opens += 1
 
 
-def counts():
-    return opens, reads, reasons.copy()
+cdef inline void count_read() noexcept:
+    with cython.critical_section(tally):
+        tally.reads += 1
 
 
 cpdef leave(str reason):
-    reasons[reason] += 1
+    with cython.critical_section(tally, tally.reasons):
+        tally.reasons[reason] = tally.reasons.get(reason, 0) + 1
     return NO
+
+
+def counts():
+    with cython.critical_section(tally):
+        opens, reads = tally.opens, tally.reads
+    return opens, reads, Counter(tally.reasons.copy())
+
+
+cdef enum:
+    SKIPS = 32  # for each time that h5fast tries again
+
+
+@cython.final
+cdef class Waste:
+    """Notices when most of what h5fast opens is then opened by libhdf5 too."""
+
+    cdef int balance
+
+    cdef void note(self) noexcept:
+        with cython.critical_section(self):
+            self.balance = min(self.balance + 2 * SKIPS, 4 * SKIPS)
+
+    cdef bint skips(self) noexcept:
+        """Whether to leave the next one to libhdf5. If not, it counts as a gain until noted."""
+        cdef bint is_high
+        with cython.critical_section(self):
+            is_high = self.balance > 2 * SKIPS
+            self.balance = max(self.balance - (1 if is_high else SKIPS), 0)
+        return is_high
+
+
+cdef Waste wasted_opens = Waste()
+
+
+def skips_open():
+    return wasted_opens.skips()
+
+
+def start(adopter, identifiers):
+    global adopt
+    if adopt is None:
+        adopt = adopter
+    earlier.clear()
+    earlier.update(identifiers)
+    with cython.critical_section(wasted_opens):
+        wasted_opens.balance = 0
 
 
 cdef inline bint is_plain_integer(item) except -1:
@@ -127,80 +186,111 @@ def is_plain_key(cnp.ndarray array not None, key):
     return is_plain(array.ndim, <const int64_t *>array.shape, key, False)
 
 
-# Objects that come and go with every open or lookup are listed by their addresses, and strike
-# themselves off as they are freed. Weak references would take a tenth of the time.
-cdef dict descriptors = {}  # by device and inode
-cdef set sources = set()
-
-
-cdef list objects_at(set addresses):
-    return [<object><void *><size_t>address for address in addresses]
-
-
-def open_sources():
-    return [source for source in objects_at(sources) if not source.is_closed]
-
-
-def descriptor_of(tuple inode):
-    address = descriptors.get(inode)
-    return None if address is None else <object><void *><size_t>address
-
-
 @cython.final
-@cython.no_gc
 cdef class Descriptor:
     cdef readonly int number
-    cdef readonly tuple inode, mode
+    cdef readonly tuple mode
+    cdef object __weakref__
 
     def __cinit__(self, int number, tuple mode):
         self.number, self.mode = number, mode
 
     def __dealloc__(self):
-        if self.inode is not None and descriptors is not None:
-            del descriptors[self.inode]
         close(self.number)
 
-    def shared(self, tuple inode):
-        if inode not in descriptors:
-            self.inode, descriptors[inode] = inode, <size_t><void *>self
-        return descriptor_of(inode)
+
+cdef enum:
+    CALLS_WORTH_AN_OPEN = 16
 
 
+@cython.no_gc_clear
 cdef class Source:
-    cdef readonly FileHandle handle
-    cdef public Descriptor descriptor
-    cdef public object anchor, stream, image, filename, opener, serial, folder, linked
-    cdef public bint is_serving, is_eager, is_closed
-    cdef int calls  # that are under way
-    cdef set addresses  # of its shadows
+    cdef public FileHandle handle
+    cdef public object anchor, stream, image, serial, folder
+    cdef public bint is_serving, is_eager, is_open_twice
+    cdef int64_t calls_begun, calls_ended
+    cdef Waste wasted_lookups
+    cdef set references  # weak ones, to its shadows. A WeakSet would slow a lookup by a third.
+    cdef object forget, __weakref__
 
-    def __cinit__(self, FileHandle handle not None):
-        self.handle, self.addresses, self.is_serving = handle, set(), True
-        sources.add(<size_t><void *>self)
+    def __cinit__(self):
+        self.is_serving, self.wasted_lookups, self.references = True, Waste.__new__(Waste), set()
+        self.forget = self.references.discard
 
     def __dealloc__(self):
-        if sources is not None:
-            sources.discard(<size_t><void *>self)
+        if self.is_open_twice and self.calls_begun < CALLS_WORTH_AN_OPEN and wasted_opens:
+            wasted_opens.note()
 
     def shadows(self):
-        return objects_at(self.addresses)
+        shadows = [reference() for reference in self.references.copy()]
+        return [shadow for shadow in shadows if shadow is not None]
+
+    def note_waste(self):
+        self.wasted_lookups.note()
 
     def borrow(self, int descriptor):
-        if self.calls:
-            return False
-        if not self.handle.pointer.closed:
-            h5fast_source_borrow(self.handle.pointer.source, descriptor)
-        return True
+        cdef bint is_idle
+        with cython.critical_section(self):
+            is_idle = self.calls_begun == self.calls_ended
+            if is_idle and not self.handle.pointer.closed:
+                h5fast_source_borrow(self.handle.pointer.source, descriptor)
+        return is_idle
 
     cdef bint has_bytes(self) except -1:
-        if self.stream is None:
-            return True
-        if self.stream.closed:
+        with cython.critical_section(self):
+            stream, image = self.stream, self.image
+        if stream is not None and stream.closed:
             return False
         # A BytesIO gives the same object until it is written to.
-        if self.image is not None and self.stream.getvalue() is not self.image:
+        if stream is not None and image is not None and stream.getvalue() is not image:
             self.is_serving = False
         return self.is_serving
+
+    cdef open_below(self, location, str folder, name):
+        """h5py's own lookup, under its lock. `folder` is the path of `location`, if known."""
+        if isinstance(name, (str, bytes)):
+            encoded = name.encode() if isinstance(name, str) else name
+            found = h5py.h5o.open(location, encoded) if self.folder is None else (
+                self.open_beside(location, encoded))
+        elif isinstance(name, h5py.Reference) and name:
+            found = h5py.h5r.dereference(name, location)
+        else:
+            return NO
+        if type(found) is GroupID:
+            theirs = Group(found)
+        elif type(found) is DatasetID:
+            theirs = Dataset(found, readonly=True)
+        else:
+            return h5py.Datatype(found)
+        if self.is_serving:
+            if self.serial is None:
+                self.serial = location.fileno
+            path = plain_path(name) if folder.startswith("/") else None
+            theirs._h5fast = Pending.__new__(Pending, self, folder, path)
+        return theirs
+
+
+@cython.final
+cdef class Pending:
+    cdef object held
+    cdef str folder, name
+    cdef readonly bint is_file
+
+    def __cinit__(self, Source source not None, str folder="/", str name=""):
+        # The object may lie in another file, and must not keep this one's anchor open.
+        self.held = source if source.is_eager else PyWeakref_NewRef(source, None)
+        self.folder, self.name, self.is_file = folder, name, name == ""
+
+    @property
+    def source(self):
+        return self.held if isinstance(self.held, Source) else self.held()
+
+    @property
+    def path(self):
+        if self.name is None:
+            return "."
+        whole = self.name if self.name.startswith("/") else f"{self.folder}/{self.name}"
+        return "/" + "/".join(filter(None, whole.split("/")))
 
 
 @cython.final
@@ -209,29 +299,40 @@ cdef class Shadow:
     cdef readonly Source source
     cdef readonly object ours
     cdef readonly Node node
-    cdef public object identifier, owner, reading, known_dtype
+    cdef public object identifier, owner
     cdef public int used
     cdef public bint is_file
-    cdef object our_attributes
+    cdef dict known
+    cdef object __weakref__
 
-    def __cinit__(self, Source source not None, ours, identifier=None):
-        self.source, self.ours, self.node, self.identifier = source, ours, ours._node, identifier
-        source.addresses.add(<size_t><void *>self)
+    def __cinit__(self, Source source not None, ours):
+        self.source, self.ours, self.node, self.known = source, ours, ours._node, {}
+        source.references.add(PyWeakref_NewRef(self, source.forget))
 
-    def __dealloc__(self):
-        if self.source is not None and self.source.addresses is not None:
-            self.source.addresses.discard(<size_t><void *>self)
+    cdef held(self):
+        """libhdf5's identifier of this object, or else of its file, or else None."""
+        with cython.critical_section(self, self.source):
+            held = self.source.anchor if self.identifier is None else self.identifier
+        return held
 
-    cdef bint is_open(self) except -1:
-        # h5py zeroes an identifier on closing, whichever way that comes about.
-        held = self.source.anchor if self.identifier is None else self.identifier
+    cpdef bint is_open(self) except -1:
+        held = self.held()  # h5py zeroes an identifier on closing, whichever way that comes about
         return self.source.is_serving and (held is None or held.id)
+
+    cdef inline void mark(self, int use) noexcept:
+        with cython.critical_section(self):
+            self.used |= use
+
+    cpdef recall(self, compute):
+        value = self.known.get(compute, NO)
+        return self.known.setdefault(compute, compute(self)) if value is NO else value
 
     cpdef attempt(self, serve, tuple arguments, dict keywords):
         cdef Source source = self.source
         if not (self.is_open() and source.has_bytes()):
             return NO
-        source.calls += 1
+        with cython.critical_section(source):
+            source.calls_begun += 1
         try:
             value = serve(*arguments, **keywords) if keywords else serve(*arguments)
         except Exception as error:
@@ -241,111 +342,116 @@ cdef class Shadow:
                 source.is_serving = False
             return leave(f"h5fast raised {type(error).__name__}")
         finally:
-            source.calls -= 1
+            with cython.critical_section(source):
+                source.calls_ended += 1
         # If another thread closed the file meanwhile, its descriptor may have gone to another.
         return value if self.is_open() and source.has_bytes() else NO
 
-    cpdef child(self, ours, path):
+    def find(self, str path):
+        ours = self.ours._value(path)
+        if ours is None:
+            return self.missing(path)
         cdef Node node = ours._node
         if not can_serve(node):
             return NO
-        cdef Shadow shadow = Shadow.__new__(Shadow, self.source, ours)
-        if self.source.is_eager:
-            self.source.open_below(self, shadow, path)
+        shadow = Shadow.__new__(Shadow, self.source, ours)
+        if self.source.is_eager:  # since the lookup began, and perhaps without this shadow
+            return NO
         return served(Group if node.pointer.kind == H5FAST_GROUP else Dataset, shadow)
 
-    def look_up(self, name):
-        ours = self.ours._value(name) if is_plain_path(name) else None
-        return NO if ours is None else self.child(ours, name)
-
-    def get(self, name, default=None, getclass=False, getlink=False):
-        if not is_plain_path(name):
+    cpdef missing(self, str path):
+        """h5py's message for a link that is plainly missing: not broken, nor below a dataset."""
+        if path in self.ours:
             return NO
-        if getlink:
-            return self.source.describe_link(self, name, default, getclass)
-        ours = self.ours._value(name)
-        if ours is None:
-            return default if self.lacks(name) else NO
-        found = self.child(ours, name)
-        return type(found) if getclass and found is not NO else found
+        parent, _, name = path.rstrip("/").rpartition("/")
+        found = self.ours._value(parent) if parent else self.ours
+        if found is None:
+            return NO if self.missing(parent) is NO else parent.join(messages["parent"])
+        return name.join(messages["link"]) if found._kind == "group" else NO
 
     def contains(self, name):
-        if not is_plain_path(name):
+        path = plain_path(name)
+        if path is None:
             return NO
-        return name in self.ours or (False if self.lacks(name) else NO)
+        return path in self.ours or (NO if self.missing(path) is NO else False)
 
-    cpdef bint lacks(self, str path) except -1:
-        """Whether a link is plainly missing, rather than broken or below a dataset."""
-        parent = path.rpartition("/")[0]
-        if path in self.ours:
-            return False
-        if not parent:
-            return True
-        found = self.ours._value(parent)
-        return self.lacks(parent) if found is None else found._kind == "group"
+    def attribute(self, name):
+        value = self.get_attribute(name, MISSING)
+        if value is MISSING:
+            raise KeyError(plain_path(name).join(messages["attribute"]))
+        return value
 
-    def attributes(self):
-        # A File's attributes are those of its root group, which h5py opens for them.
-        root = self.child(self.ours, "/") if self.is_file else None
-        return served(AttributeManager, self if root is None else root._h5fast)
+    cpdef get_attribute(self, key, default=None):
+        name, attrs = plain_path(key), self.recall(attrs_of)
+        if name is None:
+            return NO
+        found = attrs._find(name)
+        if found is None:
+            return default
+        stored = found.type
+        if found.shape is None or not stored.message or not self.reading_for(stored).is_decoded:
+            return leave("an unusual type")
+        return attrs._value(name)
+
+    def has_attribute(self, name):
+        path = plain_path(name)
+        return NO if path is None else path in self.recall(attrs_of)
+
+    cdef reading_for(self, stored):
+        if stored.type_class not in ("integer", "float", "string", "reference"):
+            config = h5py.get_config()
+            if (config.complex_names, config.bool_names) != (("r", "i"), (b"FALSE", b"TRUE")):
+                raise TypeError("h5py has been told other names for complex or truth values")
+        return self.source.reading_for(stored)
+
+    def attrs(self):
+        return self.recall(attrs_of)
 
     @property
-    def attrs(self):
-        if self.our_attributes is None:
-            self.our_attributes = self.ours.attrs
-        return self.our_attributes
-
-    cpdef reading_of(self):
-        if self.reading is None:
-            self.reading = self.source.reading_for(type_of(&self.node.pointer.type))
-        return self.reading
-
-    def dtype(self):
-        if self.known_dtype is None:
-            self.known_dtype = self.reading_of().own_dtype()
-        return self.known_dtype
+    def reading(self):
+        return self.recall(reading_of)
 
     def index(self, args, new_dtype=None):
-        global reads
         cdef h5fast_object *dataset = self.node.pointer
-        reading = self.reading_of()
-        cdef bint is_simple = new_dtype is None and reading.is_simple
-        if not is_plain(dataset.rank, dataset.shape, args, is_simple):
-            return reading.index_fields(self, args, new_dtype)
         if not self.is_readable():
             return NO
+        reading = self.recall(reading_of)
+        cdef bint is_simple = new_dtype is None and reading.is_simple
+        if not is_plain(dataset.rank, dataset.shape, args, is_simple):
+            if dataset.type.type_class != H5FAST_CLASS_COMPOUND:
+                return leave("an unusual index")
+            return reading.index_fields(self, args, new_dtype)
         values = self.ours[args] if is_simple else reading.index(self, args, new_dtype)
         if values is NO:
             return NO
         # A read of nothing does not notice that a dataset has grown, as h5py's `refresh` does.
         if self.owner is not None and cnp.PyArray_Check(values) and not values.size:
             return NO
-        self.used |= READ if new_dtype is None else CONVERTED_READ
-        reads += 1
+        self.mark(READ if new_dtype is None else CONVERTED_READ)
+        count_read()
         return values
 
     def read_direct(self, dest, source_sel=None, dest_sel=None):
-        global reads
         cdef h5fast_object *dataset = self.node.pointer
         key = Ellipsis if source_sel is None else source_sel
         if not is_plain(dataset.rank, dataset.shape, key, False):
             return leave("an unusual index")
         if dataset.is_never_filled and dataset.chunk_shape != NULL:
             return leave("chunks that are never filled")
-        if not self.is_readable() or self.reading_of().read_direct(
-                self, dest, key, dest_sel) is NO:
+        if not self.is_readable() or self.reading.read_direct(self, dest, key, dest_sel) is NO:
             return NO
-        reads += 1
+        count_read()
 
     cdef bint is_readable(self) except -1:
         cdef h5fast_object *dataset = self.node.pointer
         reason = None
         if dataset.slow_reason != NULL:
             reason = self.node.slow_reason
-        elif dataset.storage == H5FAST_STORAGE_UNWRITTEN and all(self.node.shape + (1,)):
+        elif dataset.storage == H5FAST_STORAGE_UNWRITTEN and (
+                dataset.rank < 0 or h5fast_size_of_shape(dataset.rank, dataset.shape, 1)):
             reason = "a dataset that was never written"
         for step in dataset.pipeline.filters[:dataset.pipeline.count]:
-            if step.id > LAST_CERTAIN_FILTER and not self.source.has_filter(step.id):
+            if step.id > LAST_CERTAIN_FILTER and not h5py.h5z.filter_avail(step.id):
                 reason = "a filter that h5py lacks"
         if reason is not None:
             leave(reason)
@@ -356,6 +462,17 @@ cdef enum:
     LAST_CERTAIN_FILTER = 3  # every h5py has gzip, shuffle and Fletcher-32
     READ = 1
     CONVERTED_READ = 2
+
+
+def _attrs_of(Shadow shadow):
+    return shadow.ours.attrs
+
+
+def _reading_of(Shadow shadow):
+    return shadow.reading_for(type_of(&shadow.node.pointer.type))
+
+
+cdef object attrs_of = _attrs_of, reading_of = _reading_of, find = Shadow.find
 
 
 cpdef bint can_serve(Node node) except -1:
@@ -371,14 +488,15 @@ cpdef bint can_serve(Node node) except -1:
     return False
 
 
-cdef bint is_plain_path(name) except -1:
-    """Whether h5fast and libhdf5 find the same object, and call it by the same name."""
+cpdef str plain_path(name):
+    if isinstance(name, bytes):
+        name = name.decode(errors="surrogateescape")
     if not isinstance(name, str) or not name:
-        return False
-    cdef str path = str.__str__(name)
+        return None
+    cdef str path = name if type(name) is str else str.__str__(name)
     if "\0" in path or ("." in path and "." in path.split("/")):
-        return False
-    return path.isascii() or path.isprintable()
+        return None
+    return path if path.isascii() or path.isprintable() else None
 
 
 cpdef served(cls, Shadow shadow):
@@ -387,35 +505,82 @@ cpdef served(cls, Shadow shadow):
     return theirs
 
 
-cdef Shadow shadow_of(theirs):
-    """An object that was opened before the patch is adopted at its first lookup or read."""
-    cdef Shadow shadow = theirs._h5fast
+cpdef Shadow shadow_of(theirs):
+    state = theirs._h5fast
+    if type(state) is Pending:
+        return adopt(theirs)
+    cdef Shadow shadow = state
     if earlier and (shadow is None or not shadow.source.is_serving):
-        number = theirs.id.id
+        number = theirs._id.id
         if number in earlier:
-            earlier.remove(number)
-            adopt(theirs)
-            return theirs._h5fast
+            earlier.discard(number)
+            return adopt(theirs)
     return shadow
 
 
 cdef int hand_over(theirs, Shadow shadow) except -1:
     """h5py's method looks in its caches first, so a closed dataset must fill them beforehand."""
-    if shadow.used and shadow.owner is None and type(theirs) is Dataset:
-        theirs.id
+    if shadow.used and type(theirs) is Dataset and not shadow.is_open():
+        shadow.source.remember(theirs)
     return 0
 
 
-def hook(original, serve, instead=None, int mark=0, bint adopts=False):
+cdef look_up(group, name):
+    state = group._h5fast
+    if type(state) is Pending and (<Pending>state).is_file:
+        with phil:
+            return (<Source>state.source).open_below(group._id, "/", name)
+    cdef Shadow shadow = shadow_of(group)
+    if shadow is None:
+        return NO
+    cdef Source source = shadow.source
+    # An object that was found by a reference has no path, by which libhdf5 could find its members.
+    path = None if source.is_eager or shadow.node.pointer.name[0] != b"/" else plain_path(name)
+    if path is not None and not source.wasted_lookups.skips():
+        found = shadow.attempt(find, (shadow, path), None)
+        if type(found) is str:
+            raise KeyError(found)
+        if found is not NO:
+            return found
+        source.wasted_lookups.note()
+    with phil:
+        location = shadow.held() if shadow.is_file else shadow.identifier
+        if location is None:
+            location = source.location_of(shadow)
+        return source.open_below(location, shadow.node.name, name)
+
+
+def hook_look_up(original):
+    def hooked(self, name):
+        found = look_up(self, name)
+        return original(self, name) if found is NO else found
+
+    return hooked
+
+
+def hook_get(original, describe):
+    describe = hook(original, describe)
+
+    def hooked(self, name, default=None, *arguments, **keywords):
+        if arguments or keywords:
+            return describe(self, name, default, *arguments, **keywords)
+        try:
+            found = look_up(self, name)
+        except KeyError:
+            return default
+        return original(self, name, default) if found is NO else found
+
+    return hooked
+
+
+def hook(original, serve, int mark=0):
     def hooked(self, *arguments, **keywords):
-        cdef Shadow shadow = shadow_of(self) if adopts else self._h5fast
+        shadow = shadow_of(self)
         if shadow is not None:
             value = shadow.attempt(serve, (shadow,) + arguments, keywords)
             if value is not NO:
-                shadow.used |= mark
+                shadow.mark(mark)
                 return value
-            if instead is not None:
-                return instead(original, self, *arguments, **keywords)
             hand_over(self, shadow)
         return original(self, *arguments, **keywords)
 
@@ -439,14 +604,15 @@ def hook_index(original):
 
 def hook_fact(original, serve, int mark=0, bint always=False):
     def hooked(self):
-        cdef Shadow shadow = self._h5fast
-        if shadow is not None and (always or shadow.owner is None):
-            value = serve(shadow) if shadow.is_open() else NO
-            if value is not NO:
-                shadow.used |= mark
-                return value
-            if not shadow.is_open():
-                hand_over(self, shadow)
+        state = self._h5fast
+        if type(state) is Shadow:
+            shadow = <Shadow>state
+            if (always or shadow.owner is None) and shadow.is_open():
+                value = shadow.recall(serve)
+                if value is not NO:
+                    shadow.mark(mark)
+                    return value
+            hand_over(self, shadow)
         return original(self)
 
     return hooked

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import io
 import itertools
@@ -13,95 +12,64 @@ from typing import Any
 
 import h5py
 import numpy as np
-from h5py import AttributeManager, Dataset, File, Group, HLObject, h5d, h5f, h5o, h5p
+from h5py import AttributeManager, Dataset, File, Group, HLObject, h5f, h5i
 from h5py._objects import phil
 
 from .._native._handles import wrap
 from .._native._nodes import walk
 from .._native._patch import (
+    Pending,
     Shadow,
     hook,
     hook_call,
     hook_fact,
+    hook_get,
     hook_index,
-    open_sources,
-    register,
+    hook_look_up,
+    messages,
+    plain_path,
     served,
+    shadow_of,
+    start,
 )
 from .._types.names import unescape_name
 from . import _opening
-from ._opening import adopt, before_libhdf5_opens, open_file, shadow_for
-from ._source import H5PY_ERRORS, Deferred, originals, replays
+from ._opening import adopt, before_libhdf5_opens, open_file
+from ._source import H5PY_ERRORS, Deferred, originals, replays, sources
 
 _Function = Callable[..., Any]
 _COMMON_FILTERS = {1, 2, 3, 32000}  # releases of h5py describe the others differently
+_LINKS = {"hard": h5py.HardLink, "soft": h5py.SoftLink, "external": h5py.ExternalLink}
 
 _wrappers: dict[tuple[Any, str], Any] = {}
 
 
-def _identifier(group: Any) -> Any:
-    """For our own use. A File's stays unseen by the program, and so its objects stay lazy."""
-    shadow = group._h5fast
-    if shadow.is_file and shadow.identifier is None and not shadow.source.is_closed:
-        return shadow.source.connect()
-    return shadow.source.identifier_of(shadow)
-
-
-def _ask(original: _Function, group: Any, *arguments: Any, **keywords: Any) -> Any:
-    with phil:
-        return original(Group(_identifier(group)), *arguments, **keywords)
-
-
-def _look_up(original: _Function, group: Any, name: Any) -> Any:
-    with phil:
-        source = group._h5fast.source
-        if type(name) is h5py.Reference and source.is_serving:
-            with contextlib.suppress(*H5PY_ERRORS):
-                found = h5py.h5r.dereference(name, _identifier(group))
-                if isinstance(found, h5d.DatasetID | h5py.h5g.GroupID) and (
-                    shadow := shadow_for(found, source)
-                ):
-                    return served(Group if shadow.node.kind == "group" else Dataset, shadow)
-        group = Group(_identifier(group))
-        if source.folder and isinstance(name, str | bytes):
-            found = _look_up_beside(source.folder, group.id, name)
-        else:
-            found = original(group, name)
-        if source.is_serving:
-            adopt(found, source)
-        return found
-
-
-def _look_up_beside(folder: bytes, group_id: Any, name: str | bytes) -> Any:
-    """libhdf5 would look for linked files and virtual sources beside the file's new name."""
-    path = name.encode() if isinstance(name, str) else name
-    links, data = h5p.create(h5p.LINK_ACCESS), h5p.create(h5p.DATASET_ACCESS)
-    links.set_elink_prefix(folder)
-    found = h5o.open(group_id, path, links)
-    if not isinstance(found, h5d.DatasetID):
-        return (Group if isinstance(found, h5py.h5g.GroupID) else h5py.Datatype)(found)
-    if found.fileno == group_id.fileno:
-        found.close()
-        data.set_virtual_prefix(folder)
-        found = h5d.open(group_id, path, data)
-    return Dataset(found, readonly=True)
-
-
-def _get(
-    original: _Function, group: Any, name: Any, default: Any = None, *rest: Any, **options: Any
+def _describe_link(
+    shadow: Shadow,
+    name: Any,
+    default: Any = None,
+    getclass: Any = False,
+    getlink: Any = False,
+    *rest: Any,
+    **options: Any,
 ) -> Any:
-    if rest or options:
-        return _ask(original, group, name, default, *rest, **options)
-    try:
-        return group[name]
-    except KeyError:
-        return default
+    """``Group.get`` with its other arguments."""
+    if rest or options or (path := plain_path(name)) is None or path.endswith("/"):
+        return NotImplemented
+    if (link := shadow.ours._find_link(path)) is None:
+        return NotImplemented if shadow.missing(path) is NotImplemented else default
+    if not getlink:
+        found = shadow.find(path) if getclass and link.kind == "hard" else NotImplemented
+        return found if found is NotImplemented else type(found)
+    target = [text for text in (link.filename, link.path) if text is not None]
+    if link.kind not in _LINKS or not all(map(str.isascii, target)):
+        return NotImplemented
+    return _LINKS[link.kind] if getclass else _LINKS[link.kind](*target)
 
 
 def _iterate(original: _Function, names_of: _Function) -> _Function:
-    def iterate(self: Any) -> Iterator[Any]:
-        shadow, done = self._h5fast, 0
-        names = shadow.attempt(names_of, (shadow,), {})
+    def iterate(self: Any, shadow: Shadow) -> Iterator[Any]:
+        names, done = shadow.attempt(names_of, (shadow,), {}), 0
         if names is not NotImplemented:
             for name in names:
                 # h5py lists attributes at once, but links one by one.
@@ -113,13 +81,14 @@ def _iterate(original: _Function, names_of: _Function) -> _Function:
                 return
         yield from itertools.islice(original(self), done, None)
 
-    return hook_call(original, lambda self: iterate(self) if self._h5fast else NotImplemented)
+    return lambda self: iterate(self, shadow) if (shadow := shadow_of(self)) else original(self)
 
 
 def _visit(original: _Function, with_objects: bool) -> _Function:
     def visit(self: Any, func: _Function) -> Any:
-        shadow, done = self._h5fast, 0
-        entries = walk(shadow.node)
+        if (shadow := shadow_of(self)) is None:
+            return original(self, func)
+        entries, done = walk(shadow.node), 0
         while (entry := shadow.attempt(next, (entries, None), {})) is not NotImplemented:
             if entry is None or entry.error:
                 break
@@ -134,35 +103,11 @@ def _visit(original: _Function, with_objects: bool) -> _Function:
         numbers = itertools.count()
         return original(self, lambda *found: func(*found) if next(numbers) >= done else None)
 
-    return lambda self, func: visit(self, func) if self._h5fast else original(self, func)
-
-
-def _attribute(shadow: Shadow, name: Any) -> Any:
-    attribute = shadow.attrs._find(name) if _is_plain(name) else None
-    if attribute is None or attribute.shape is None or not attribute.type.message:
-        return NotImplemented
-    return shadow.source.reading_for(attribute.type).attribute(shadow, name)
-
-
-def _has_attribute(shadow: Shadow, name: Any) -> Any:
-    return name in shadow.attrs if _is_plain(name) else NotImplemented
-
-
-def _get_attribute(shadow: Shadow, key: Any, default: Any = None) -> Any:
-    return default if _has_attribute(shadow, key) is False else _attribute(shadow, key)
-
-
-def _is_plain(name: Any) -> bool:
-    return isinstance(name, str) and name.isprintable() and name != ""
-
-
-def _group_id(shadow: Shadow) -> Any:
-    with phil:
-        return shadow.source.identifier_of(shadow)
+    return visit
 
 
 def _name(shadow: Shadow) -> Any:
-    return unescape_name(shadow.node.name) if shadow.source.filename else NotImplemented
+    return unescape_name(shadow.node.name)
 
 
 def _swmr_mode(shadow: Shadow) -> Any:
@@ -170,31 +115,35 @@ def _swmr_mode(shadow: Shadow) -> Any:
     return held.mode[0] == h5f.ACC_SWMR_READ if held else NotImplemented
 
 
-def _file(shadow: Shadow) -> Any:
-    if shadow.source.filename is None:
-        return NotImplemented
+def _file(theirs: Any) -> Any:
     with phil:
+        shadow = theirs._h5fast and shadow_of(theirs)
+        if not (shadow and shadow.source.filename and shadow.is_open()):
+            return NotImplemented
         root = Shadow(shadow.source, wrap(*shadow.source.handle.find(None, "/")))
         root.is_file = True
         if shadow.source.is_eager:
-            root.identifier = h5py.h5i.get_file_id(shadow.identifier)
+            root.identifier = h5i.get_file_id(shadow.identifier)
     return served(File, root)
 
 
-def _close(original: _Function) -> _Function:
-    def close(self: Any) -> Any:
-        with phil:
-            if (shadow := self._h5fast) is None:
-                return original(self)
-            source = shadow.source
-            if not source.is_closed:
-                source.stop()
-            if shadow.identifier is not None:
-                original(self)
-            elif source.anchor is not None and source.anchor.id:
-                original(File(source.anchor))
+def _root_attributes(file: Any) -> Any:
+    return NotImplemented if file._h5fast is None else file["/"].attrs
 
-    return close
+
+def _close(file: Any) -> Any:
+    with phil:
+        if (state := file._h5fast) is None:
+            return NotImplemented
+        state.source.stop()
+        seen = file._id if type(state) is Pending else state.identifier
+        file_id = state.source.anchor if seen is None else seen
+        if file_id is None or not file_id.id:
+            return None
+        # h5py's search for the file's other objects would cost more than our open has.
+        if h5f.get_obj_count(file_id, h5f.OBJ_ALL | h5f.OBJ_LOCAL) == h5i.get_ref(file_id) == 1:
+            return file_id.close()
+        return originals[File, "close"](file if seen else File(file_id))
 
 
 def _exit(file: Any, *error: Any) -> Any:
@@ -202,6 +151,13 @@ def _exit(file: Any, *error: Any) -> Any:
         return NotImplemented
     if file:
         file.close()
+
+
+def _hand_back(*_: Any, **__: Any) -> Any:
+    with phil:
+        for source in list(sources):
+            source.hand_back()
+    return NotImplemented
 
 
 def _filter_fact(name: str) -> _Function:
@@ -223,14 +179,14 @@ def _nothing(dataset: Any) -> Any:
 
 def _dtype(shadow: Shadow) -> Any:
     try:
-        return shadow.dtype()
+        return shadow.reading.own_dtype()
     except H5PY_ERRORS:
         return NotImplemented
 
 
 def _make_hooks() -> dict[tuple[Any, str], _Function]:
-    def method(serve: _Function, instead: _Function | None = None, **options: Any) -> _Function:
-        return functools.partial(hook, serve=serve, instead=instead, **options)
+    def method(serve: _Function, mark: int = 0) -> _Function:
+        return functools.partial(hook, serve=serve, mark=mark)
 
     def fact(serve: _Function, mark: int = 0, always: bool = False) -> _Function:
         return functools.partial(hook_fact, serve=serve, mark=mark, always=always)
@@ -253,35 +209,35 @@ def _make_hooks() -> dict[tuple[Any, str], _Function]:
     return {
         (h5f, "open"): call(before_libhdf5_opens),
         (h5f, "create"): call(lambda name=None, *_, **__: before_libhdf5_opens(name)),
+        (h5f, "mount"): call(_hand_back),  # only libhdf5 knows where paths then lead
         (HLObject, "__bool__"): fact(lambda _: True),
         (HLObject, "name"): fact(_name),
-        (HLObject, "file"): fact(_file, always=True),
-        (HLObject, "attrs"): method(Shadow.attributes),
+        (HLObject, "file"): call(_file),
+        (HLObject, "attrs"): method(functools.partial(served, AttributeManager)),
         (File, "__init__"): call(open_file),
-        (File, "close"): _close,
+        (File, "close"): call(_close),
         (File, "__exit__"): call(_exit),
-        (File, "attrs"): method(Shadow.attributes),
+        (File, "attrs"): call(_root_attributes),
         (File, "mode"): fact(lambda _: "r"),
         (File, "filename"): fact(lambda s: s.source.filename or NotImplemented, always=True),
         (File, "swmr_mode"): fact(_swmr_mode, always=True),
         (File, "__repr__"): fact(_describe),
-        (Group, "id"): fact(_group_id),
-        (Group, "__getitem__"): method(Shadow.look_up, _look_up, adopts=True),
-        (Group, "get"): method(Shadow.get, _get),
-        (Group, "__contains__"): method(Shadow.contains, _ask),
+        (Group, "__getitem__"): hook_look_up,
+        (Group, "get"): functools.partial(hook_get, describe=_describe_link),
+        (Group, "__contains__"): method(Shadow.contains),
         (Group, "__len__"): method(lambda shadow: len(shadow.ours)),
         (Group, "__iter__"): functools.partial(_iterate, names_of=lambda s: iter(s.ours)),
         (Group, "visit"): functools.partial(_visit, with_objects=False),
         (Group, "visititems"): functools.partial(_visit, with_objects=True),
-        (AttributeManager, "__getitem__"): method(_attribute),
-        (AttributeManager, "get"): method(_get_attribute),
-        (AttributeManager, "__contains__"): method(_has_attribute),
-        (AttributeManager, "__len__"): method(lambda shadow: len(shadow.attrs)),
+        (AttributeManager, "__getitem__"): method(Shadow.attribute),
+        (AttributeManager, "get"): method(Shadow.get_attribute),
+        (AttributeManager, "__contains__"): method(Shadow.has_attribute),
+        (AttributeManager, "__len__"): method(lambda shadow: len(shadow.attrs())),
         (AttributeManager, "__iter__"): functools.partial(
-            _iterate, names_of=lambda s: iter(s.attrs)
+            _iterate, names_of=lambda s: iter(s.attrs())
         ),
         (Dataset, "__getitem__"): hook_index,
-        (Dataset, "read_direct"): method(Shadow.read_direct, mark=_mark(read_direct), adopts=True),
+        (Dataset, "read_direct"): method(Shadow.read_direct, mark=_mark(read_direct)),
         **{(Dataset, name): fact(get, _mark(attrgetter(name))) for name, get in facts.items()},
     }
 
@@ -309,19 +265,15 @@ def install() -> None:
                 _wrappers[owner, name] = wrapper
                 setattr(owner, name, wrapper)
         opened = h5f.get_obj_ids(types=_opening.HOLDERS)
-        register(Group, Dataset, AttributeManager, adopt, [each.id for each in opened])
+        start(adopt, [each.id for each in opened])
         _opening.is_enabled = True
 
 
 def remove() -> None:
     with phil:
         _opening.is_enabled = False
-        register(Group, Dataset, AttributeManager, adopt, ())
-        for source in open_sources():
-            with contextlib.suppress(*H5PY_ERRORS):
-                if not source.is_eager:
-                    source.make_eager()
-            source.stop()
+        start(adopt, ())
+        _hand_back()
         for (owner, name), wrapper in list(_wrappers.items()):
             # Under someone else's patch, ours has to stay. With no sources it only passes calls on.
             if getattr(owner, name) is wrapper:
@@ -349,6 +301,13 @@ def prepare() -> None:
     with phil, File(image := io.BytesIO(), "w") as file:
         file["x"], file["g/table"] = [1, 2], np.ones(2, [("a", "i2"), ("b", "f4")])
         file["x"].attrs.update(text="é", numbers=[1.5])
+        # libhdf5's releases word these differently, so each is kept as the text around the name.
+        trials = {"link": (file, "?"), "parent": (file, "?/x"), "attribute": (file.attrs, "?")}
+        for kind, (mapping, name) in trials.items():
+            try:
+                mapping[name]
+            except KeyError as error:
+                messages[kind] = error.args[0].split("?")
         samples = {HLObject: file["g"], Dataset: file["x"], AttributeManager: file.attrs}
         for cls, sample in samples.items():
             cls._h5fast = None

@@ -6,14 +6,13 @@ import contextlib
 import fcntl
 import functools
 import io
-import math
 import os
 import tempfile
 import weakref
 from typing import Any, NamedTuple
 
 import h5py
-from h5py import h5f, h5fd, h5g, h5i
+from h5py import h5f, h5fd, h5g, h5i, h5p
 from h5py._objects import phil
 
 from .._errors import Error
@@ -21,32 +20,38 @@ from .._native._files import FileHandle
 from .._native._handles import wrap
 from .._native._patch import (
     Descriptor,
+    Pending,
     Shadow,
     can_serve,
     count_open,
-    descriptor_of,
     leave,
-    open_sources,
+    skips_open,
 )
 from .._open.opening import open_content
 from .._open.options import make_settings
 from .._open.urls import transport_of_fsspec_file
-from ._source import H5PY_ERRORS, Source, absolute_path, inode_at, originals, unserved_file
+from ._source import H5PY_ERRORS, Source, absolute_path, inode_at, originals, sources, unserved_file
 
 _OPTIONS = {"driver", "libver", "locking", "swmr", "track_order"}
 _OPTIONS |= {"rdcc_nbytes", "rdcc_nslots", "rdcc_w0"}
 _MAY_OVERRIDE = {"__init__", "__enter__", "__exit__", "__repr__", "close", "__abstractmethods__"}
 HOLDERS = h5f.OBJ_FILE | h5f.OBJ_GROUP | h5f.OBJ_DATASET  # which keep a file open
 _NO_FILE = b"\0"
-_LEAST_ADOPTED_ITEMS = 1 << 16  # reading fewer would not pay for h5fast's own open
 _MOST_MODES = 4096
+_READING = h5f.ACC_RDONLY, h5f.ACC_SWMR_READ
 
 is_enabled = False
+# h5py's lock guards these three.
+_descriptors: weakref.WeakValueDictionary[object, Descriptor] = weakref.WeakValueDictionary()
+_adopted: weakref.WeakValueDictionary[object, Source] = weakref.WeakValueDictionary()
 _modes: dict[object, object] = {}  # how libhdf5 last opened each inode for reading
 
 
 class _Declined(Exception):
     pass
+
+
+_FAILURES = Error, MemoryError, OverflowError, *H5PY_ERRORS
 
 
 class _Access(NamedTuple):
@@ -72,22 +77,66 @@ def open_file(
         return leave("an unusual option of File")
     if type(file) is not h5py.File and _overrides(file.__class__):
         return leave("a subclass of File that overrides its methods")
-    config = h5py.get_config()
-    if (config.complex_names, config.bool_names) != (("r", "i"), (b"FALSE", b"TRUE")):
-        return leave("other names for complex numbers or truth values")
     is_stream = hasattr(name, "read") and hasattr(name, "seek")
+    if options.pop("driver", None) not in (None, "fileobj" if is_stream else "sec2"):
+        return leave("another driver")
+    try:
+        access = _access(**options)
+        path = repr(name).encode("ascii", "replace") if is_stream else os.fsencode(name)
+    except _Declined as reason:
+        return leave(str(reason))
+    except _FAILURES:
+        return leave("a bad name or option")
+    if is_stream and access.flags:
+        return leave("an unusual option of File")
     with phil:
-        try:
-            source = _open_stream(name, options) if is_stream else _open_path(name, options)
-            shadow = Shadow(source, wrap(*source.handle.find(None, "/")))
-        except _Declined as reason:
-            return leave(str(reason))
-        except (Error, MemoryError, OverflowError, *H5PY_ERRORS):
-            return leave("a file that is missing, locked or damaged, or a bad option")
-        shadow.is_file = True
-        vars(file)["_h5fast"] = shadow
-        count_open()
+        _open(file, path, name if is_stream else None, access)
     return None
+
+
+def _open(file: Any, path: bytes, stream: Any, access: _Access) -> None:
+    source = Source()
+    source.filename = os.fsdecode(path)
+    if skips_open():
+        leave("an open after several that libhdf5 had to repeat")
+        file_id = _open_theirs(file, path, stream, access)
+        if file_id.get_intent() in _READING:  # unless this process is writing the file
+            content = file_id.get_vfd_handle() if stream is None else stream
+            source.open_ours = lambda source: _open_ours(source, content, access.settings)
+            source.is_eager = True
+            file._h5fast = Pending(source)
+        return
+    try:
+        if stream is None:
+            _open_path(source, path, access)
+        else:
+            _open_ours(source, stream, access.settings)
+            source.open_theirs = lambda _: _open_stream(path, stream, access)
+        shadow = Shadow(source, wrap(*source.handle.find(None, "/")))
+    except _Declined as reason:
+        leave(str(reason))
+    except _FAILURES:
+        leave("a file that is missing, locked or damaged")
+    else:
+        shadow.is_file, file._h5fast = True, shadow
+        return count_open()
+    source.stop()
+    _open_theirs(file, path, stream, access)
+
+
+def _open_theirs(file: Any, path: bytes, stream: Any, access: _Access) -> Any:
+    """What ``File.__init__`` does, but with properties that are made only once."""
+    if stream is None:
+        file_id = h5f.open(path, access.flags, access.properties)
+    else:
+        file_id = _open_stream(path, stream, access)
+    h5py.Group.__init__(file, file_id)
+    return file_id
+
+
+def _open_stream(name: bytes, stream: Any, access: _Access) -> Any:
+    (properties := access.properties.copy()).set_fileobj_driver(h5fd.fileobj_driver, stream)
+    return originals[h5f, "open"](name, access.flags, properties)
 
 
 @functools.lru_cache(maxsize=64)
@@ -117,15 +166,16 @@ def _access(**options: Any) -> _Access:
     return _Access(flags, properties, mode, locks, _settings(options.get("rdcc_nbytes")))
 
 
+@functools.lru_cache(maxsize=64)
 def _settings(cache_bytes: int | None) -> dict[str, Any]:
     # Untrusted, h5fast never calls libhdf5, which may be the very copy that h5py is calling in
     # another thread, under a different lock.
     return make_settings("", external="none", locking=False, trusted=False, rdcc_nbytes=cache_bytes)
 
 
-def _source(handle: FileHandle, descriptor: int | None = None, size: int = 0) -> Source:
-    source = Source(handle)
-    if descriptor is not None:
+def _attach(source: Source, handle: FileHandle, descriptor: int = -1, size: int = 0) -> None:
+    source.handle = handle
+    if descriptor >= 0:
         source.borrow(descriptor)
         size = handle.stamp[2]
     head = handle.read_bytes(handle.userblock_size, 24)
@@ -133,124 +183,134 @@ def _source(handle: FileHandle, descriptor: int | None = None, size: int = 0) ->
         raise _Declined("an archive")
     if head[20 if head[8] < 2 else 11]:
         raise _Declined("a file that is marked as open for writing")
-    return source
 
 
-def _open_path(name: Any, options: dict[str, Any]) -> Source:
-    access, path = _access(**options), os.fsencode(name)
-    held = Descriptor(os.open(path, os.O_RDONLY | os.O_NONBLOCK), access.mode)
+def _open_path(source: Source, path: bytes, access: _Access) -> None:
+    held = source.descriptor = Descriptor(os.open(path, os.O_RDONLY | os.O_NONBLOCK), access.mode)
     if access.locks:
         fcntl.flock(held.number, fcntl.LOCK_SH | fcntl.LOCK_NB)
     handle = FileHandle.open_descriptor(held.number, 0, -1, "", access.settings)
-    held = held.shared(inode := handle.stamp[:2])
+    # A file has one descriptor however often it is open, as in libhdf5.
+    held = source.descriptor = _descriptors.setdefault(inode := handle.stamp[:2], held)
     if held.mode != access.mode or _modes.get(inode, access.mode) != access.mode:
         raise _Declined("a file that has been opened with other locking or SWMR")
-    source = _source(handle, held.number)
+    _attach(source, handle, held.number)
     absolute = absolute_path(path)
-    source.descriptor, source.filename = held, name if type(name) is str else os.fsdecode(path)
 
-    def opener(source: Source) -> Any:
-        _modes[inode] = access.mode
+    def open_theirs(source: Source) -> Any:
+        _note_mode(inode, access.mode)
         return source.open_path(path, absolute, access.flags, access.properties)
 
-    source.opener = opener
-    return source
+    source.open_theirs = open_theirs
 
 
-def _open_stream(stream: Any, options: dict[str, Any]) -> Source:
-    if options.get("swmr") or options.get("driver") not in (None, "fileobj"):
-        raise _Declined("an unusual option of File")
-    settings = _access(**options | {"driver": None}).settings
+def _open_ours(source: Source, content: Any, settings: dict[str, Any]) -> None:
+    """Read through somebody else's descriptor or file object."""
+    if type(content) is int:
+        return _attach(source, open_content("", (content, 0, -1), settings), content)
     # Only these classes are known to pass on their bytes unchanged.
-    is_opener = type(stream).__qualname__ == "LocalFileOpener"
-    inner = stream.f if is_opener and type(stream).__module__.startswith("fsspec.") else stream
+    is_opener = type(content).__qualname__ == "LocalFileOpener"
+    inner = content.f if is_opener and type(content).__module__.startswith("fsspec.") else content
     raw = inner.raw if type(inner) is io.BufferedReader else inner
+    source.stream = inner
     if type(raw) is io.FileIO and raw.mode == "rb":
-        source = _source(open_content("", (raw.fileno(), 0, -1), settings), raw.fileno())
+        _open_ours(source, raw.fileno(), settings)
     elif type(inner) is io.BytesIO and (image := inner.getvalue()) is inner.getvalue():
-        source = _source(open_content("", image, settings), size=len(image))
         source.image = image
+        _attach(source, open_content("", image, settings), size=len(image))
     else:
-        source = _open_remote(stream, settings)
-    source.stream, source.filename = inner, repr(stream).encode("ascii", "replace").decode()
-    source.opener = lambda _: unserved_file(stream, **options).id
-    return source
+        _open_remote(source, content, settings)
 
 
-def _open_remote(stream: Any, settings: dict[str, Any]) -> Source:
+def _open_remote(source: Source, stream: Any, settings: dict[str, Any]) -> None:
     # These caches hold what the program has fetched or stored already.
     is_cached = getattr(getattr(stream, "cache", None), "name", "") in ("mmap", "all", "parts")
     try:
-        transport = None if is_cached else transport_of_fsspec_file(stream, settings)
-        source = transport and _source(
-            open_content(transport.name, transport, settings), size=stream.size
-        )
+        if transport := None if is_cached else transport_of_fsspec_file(stream, settings):
+            handle = open_content(transport.name, transport, settings)
+            return _attach(source, handle, size=stream.size)
     except Exception as error:  # each file system has classes of its own
         raise _Declined(f"a remote file that raised {type(error).__name__}") from None
-    if not source:
-        raise _Declined("an unknown kind of file object")
-    return source
+    raise _Declined("an unknown kind of file object")
 
 
 def before_libhdf5_opens(
-    name: Any = None, flags: Any = 0, fapl: Any = None, *_: Any, **__: Any
+    name: Any = None, flags: Any = None, fapl: Any = None, *_: Any, **__: Any
 ) -> Any:
     """libhdf5 shares or refuses a file that it has open, so it must know of those that we have."""
     if name is _NO_FILE:
         raise _Declined(flags, fapl)
-    with phil, contextlib.suppress(*H5PY_ERRORS):
-        inode = inode_at(name)
-        if inode and (held := descriptor_of(inode)):
-            for source in open_sources():
-                if source.descriptor is held and not source.is_eager:
+    is_reading = flags in _READING and type(fapl) is h5p.PropFAID and fapl.get_driver() == h5fd.SEC2
+    with phil:
+        if not (is_reading or _descriptors) or (inode := inode_at(name)) is None:
+            return NotImplemented
+        if held := _descriptors.get(inode):
+            for source in [source for source in sources if source.descriptor is held]:
+                with contextlib.suppress(*H5PY_ERRORS):
                     source.connect()
-        if len(_modes) >= _MOST_MODES:
-            _modes.clear()
-        if (
-            inode
-            and flags in (h5f.ACC_RDONLY, h5f.ACC_SWMR_READ)
-            and isinstance(fapl, h5py.h5p.PropFAID)
-        ):
+        if is_reading:
             mode = flags, fapl.get_file_locking()
             # After a refusal the old mode still holds, so two in turn match neither.
             differs = _modes.get(inode, mode) != mode
-            _modes[inode] = None if differs and h5f.get_obj_count(types=HOLDERS) else mode
+            _note_mode(inode, None if differs and h5f.get_obj_count(types=HOLDERS) else mode)
     return NotImplemented
 
 
-def adopt(theirs: Any, parent: Source | None = None) -> None:
-    """Serve an object that h5py has made: behind an external link, or before the patch."""
-    cls = type(theirs)
-    with phil, contextlib.suppress(*H5PY_ERRORS):
-        if cls is h5py.Dataset and math.prod(theirs.id.shape or ()) < _LEAST_ADOPTED_ITEMS:
-            return
-        if cls in (h5py.File, h5py.Group, h5py.Dataset) and (
-            shadow := shadow_for(theirs.id, parent)
-        ):
-            shadow.owner, shadow.is_file = weakref.ref(theirs), cls is h5py.File
-            theirs._h5fast = shadow
+def _note_mode(inode: object, mode: object) -> None:
+    if len(_modes) >= _MOST_MODES:
+        _modes.clear()
+    _modes[inode] = mode
 
 
-def shadow_for(identifier: Any, parent: Source | None) -> Shadow | None:
-    """For an object that libhdf5 has opened. h5fast reads through libhdf5's own descriptor."""
-    found, source = h5g.get_objinfo(identifier), parent and parent.linked
-    try:
-        if not (source and source.is_serving and source.serial == found.fileno):
-            file_id = h5i.get_file_id(identifier)
-            access = file_id.get_access_plist()
-            # The numbers differ for a file that is mounted in another.
-            if (
-                file_id.get_intent()
-                or access.get_driver() != h5fd.SEC2
-                or file_id.fileno != found.fileno
-            ):
-                return None
-            descriptor, settings = file_id.get_vfd_handle(), _settings(access.get_cache()[2])
-            source = _source(open_content("", (descriptor, 0, -1), settings), descriptor)
-            source.serial, source.is_eager = found.fileno, True
-        if parent:
-            parent.linked = source
-        node = source.handle.at(found.objno[0], ".")
-    except (Error, _Declined):
+def adopt(theirs: Any) -> Shadow | None:
+    """Serve an object that libhdf5 opened first, if h5fast can."""
+    with phil:
+        state, shadow = theirs._h5fast, None
+        if isinstance(state, Shadow) and state.source.is_serving:  # another thread was quicker
+            return state
+        if is_enabled and (state or type(theirs) in (h5py.File, h5py.Group, h5py.Dataset)):
+            try:
+                shadow = _shadow_for(theirs._id, state if isinstance(state, Pending) else None)
+            except _Declined as reason:
+                leave(str(reason))
+            except _FAILURES:
+                leave("a file that is closed or damaged")
+        if shadow:
+            shadow.identifier, shadow.owner = theirs._id, weakref.ref(theirs)
+            shadow.is_file = isinstance(theirs, h5py.File)
+        theirs._h5fast = shadow
+        return shadow
+
+
+def _shadow_for(identifier: Any, pending: Pending | None) -> Shadow | None:
+    found, source = h5g.get_objinfo(identifier), pending and pending.source
+    if pending and source and (pending.is_file or source.serial == found.fileno):
+        path = pending.path
+    else:
+        path, source = ".", _adopted_source(identifier, found.fileno)
+    if source.is_serving and source.open_ours:
+        source.is_serving = False  # for good, if this raises
+        source.open_ours(source)
+        source.is_serving, source.open_ours = True, None
+    if not source.is_serving:
         return None
-    return Shadow(source, wrap(source.handle, node), identifier) if can_serve(node) else None
+    node = source.handle.at(found.objno[0], path)
+    return Shadow(source, wrap(source.handle, node)) if can_serve(node) else None
+
+
+def _adopted_source(identifier: Any, serial: object) -> Source:
+    """For a file behind an external link, or one that was open before the patch."""
+    if (source := _adopted.get(serial)) is not None and not source.is_closed:
+        return source
+    file_id = h5i.get_file_id(identifier)
+    access = file_id.get_access_plist()
+    if file_id.get_intent():
+        raise _Declined("a file opened for writing, or with SWMR before the patch")
+    # The numbers differ for a file that is mounted in another.
+    if access.get_driver() != h5fd.SEC2 or file_id.fileno != serial:
+        raise _Declined("another driver")
+    descriptor, settings = file_id.get_vfd_handle(), _settings(access.get_cache()[2])
+    source = _adopted[serial] = Source()
+    source.serial, source.is_eager = serial, True
+    source.open_ours = lambda source: _open_ours(source, descriptor, settings)
+    return source

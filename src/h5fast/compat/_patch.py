@@ -37,11 +37,14 @@ class Patch:
         return f"<h5fast served {self.opens} opens and {self.reads} reads{left}>"
 
     def __call__(self) -> None:
-        if self in _active:
-            from . import _hooks
+        if self not in _active:
+            return
+        from . import _hooks
 
-            self._last = self._now()
-            _active.remove(self)
+        with _hooks.phil:
+            if self in _active:
+                self._last = self._now()
+                _active.remove(self)
             if not _active:
                 _inherited().pop(__name__, None)
                 _hooks.remove()
@@ -52,15 +55,19 @@ class Patch:
     def __exit__(self, *error: object) -> None:
         self()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return patch, ()
-
     def _now(self) -> tuple[int, int, Counter[str]]:
         if self not in _active:
             return self._last
         from .._native._patch import counts
 
         return counts()
+
+
+class _Inheritance:
+    """Patches the process that unpickles it."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return patch, ()
 
 
 def _inherited() -> dict[str, Any]:
@@ -86,7 +93,8 @@ def patch() -> Patch:
     try:
         from . import _hooks
 
-        _hooks.prepare()
+        with _hooks.phil:
+            _hooks.prepare()
     except Exception as error:
         warnings.warn(
             f"h5fast.compat.patch() changed nothing: h5py {h5py.__version__} failed its check "
@@ -95,8 +103,9 @@ def patch() -> Patch:
             stacklevel=2,
         )
         return result
-    _hooks.install()
-    _active.append(result)
-    _inherited()[__name__] = result
-    result._first = result._now()
+    with _hooks.phil:
+        _hooks.install()
+        _active.append(result)
+        _inherited()[__name__] = _Inheritance()
+        result._first = result._now()
     return result

@@ -15,17 +15,19 @@ from .._native._patch import Shadow, is_plain_key, leave
 from .._types.item_maps import stored_map
 from .._types.items import item_type
 
-_ENCODED_TYPE = b"\x03\x00"  # what H5Tencode puts before a datatype message
+_NUMBERS = list(map(np.dtype, "bBhHiIlLefd"))
+_CONVERSION = "a conversion that libhdf5 makes in its own way"
 
 
 class Reading:
     def __init__(self, stored: Type) -> None:
         self._stored = stored
-        self.type_id = type_id = h5t.decode(_ENCODED_TYPE + stored.message)
+        self.type_id = type_id = type_id_of(stored)
         self.dtype = dtype = type_id.dtype
         self._is_copied = not dtype.hasobject and _is_copied(type_id)
-        self._is_decoded = _is_decoded(type_id) and item_type(stored, str).dtype == dtype
+        self.is_decoded = _is_decoded(type_id) and item_type(stored, str).dtype == dtype
         self.is_simple = self._is_copied and dtype.kind in "iuf" and not dtype.metadata
+        self._exact = {each for each in (dtype, *_NUMBERS) if _is_exact(dtype, each)}
         self._copier = ItemReader(dtype, stored_map(stored, ())) if self._is_copied else None
 
     def own_dtype(self) -> Any:
@@ -33,20 +35,21 @@ class Reading:
         return self.dtype if self.is_simple else self.type_id.copy().dtype
 
     def index(self, shadow: Shadow, key: Any, dtype: Any) -> Any:
+        if self.is_simple and isinstance(dtype, np.dtype):
+            is_exact = dtype in self._exact and not dtype.metadata
+            return shadow.ours.astype(dtype)[key] if is_exact else leave(_CONVERSION)
         if dtype is None or (isinstance(dtype, np.dtype) and _is_same(dtype, self.dtype)):
             if self._copier and not h5py.check_enum_dtype(self.dtype):
                 return self._copier.index(shadow.node, key)
-            return shadow.ours[key] if self._is_decoded else leave("an unusual type")
-        if isinstance(dtype, np.dtype) and self.is_simple and _is_exact(self.dtype, dtype):
-            return shadow.ours.astype(dtype)[key]
+            return shadow.ours[key] if self.is_decoded else leave("an unusual type")
         names = list(getattr(dtype, "names", None) or ())
         if names and _is_same(dtype, self._record(names)):
             if self._copier:
                 members = tuple(map(self.dtype.names.index, names))
                 return ItemReader(dtype, stored_map(self._stored, members)).index(shadow.node, key)
-            if self._is_decoded:
+            if self.is_decoded:
                 return shadow.ours.fields(names)[key]
-        return leave("a conversion that libhdf5 makes in its own way")
+        return leave(_CONVERSION)
 
     def index_fields(self, shadow: Shadow, key: Any, dtype: Any) -> Any:
         """For a key that is not plain, as in ``dataset["name", 5:]``."""
@@ -60,29 +63,31 @@ class Reading:
     def read_direct(self, shadow: Shadow, dest: Any, key: Any, dest_key: Any) -> Any:
         if not (isinstance(dest, np.ndarray) and dest.flags.carray and dest.size):
             return leave("an unusual destination")
+        is_exact = self._is_copied and dest.dtype in self._exact and not dest.dtype.metadata
+        if not (is_exact or _is_same(dest.dtype, self.dtype)):
+            return leave(_CONVERSION)
         whole, dest_key = np.asarray(dest), ... if dest_key is None else dest_key
         parts = dest_key if type(dest_key) is tuple else (dest_key,)
         is_view = not any(isinstance(part, list | np.ndarray) for part in parts)
         out = whole[dest_key] if is_view and is_plain_key(whole, dest_key) else None
         if not isinstance(out, np.ndarray) or not out.size or self.dtype.subdtype:
             return leave("an unusual destination")
-        if self._is_copied and _is_exact(self.dtype, out.dtype):
+        if is_exact:
             return shadow.ours.read(key, out=out)
-        if not _is_same(out.dtype, self.dtype):
-            return leave("a conversion that libhdf5 makes in its own way")
         if (values := self.index(shadow, key, None)) is NotImplemented:
             return values
         if not isinstance(values, np.ndarray) or values.shape != out.shape:
             return leave("an unusual destination")
         out[...] = values
 
-    def attribute(self, shadow: Shadow, name: str) -> Any:
-        return shadow.attrs[name] if self._is_decoded else leave("an unusual type")
-
     def _record(self, names: list[str]) -> np.dtype[Any] | None:
         if len(set(names) & set(self.dtype.names or ())) < len(names):
             return None
         return np.dtype([(name, self.dtype[name]) for name in names])
+
+
+def type_id_of(stored: Type) -> Any:
+    return h5t.decode(b"\x03\x00" + stored.message)  # what H5Tencode puts before the message
 
 
 @functools.lru_cache(maxsize=1024)

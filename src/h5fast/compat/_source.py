@@ -14,8 +14,8 @@ from h5py import h5d, h5f, h5g, h5i, h5o, h5p, h5s, h5z
 from h5py._objects import phil
 
 from .._native import _patch
-from .._native._patch import DESCRIPTOR_FOLDER, Shadow, leave
-from ._reading import reading_for
+from .._native._patch import DESCRIPTOR_FOLDER, Descriptor, Shadow, leave
+from ._reading import reading_for, type_id_of
 
 #: What libhdf5 raises for a closed or damaged file. The program's own call will then say so.
 H5PY_ERRORS = (KeyError, OSError, RuntimeError, TypeError, ValueError)
@@ -24,6 +24,8 @@ H5PY_ERRORS = (KeyError, OSError, RuntimeError, TypeError, ValueError)
 originals: dict[tuple[Any, str], Any] = {}
 #: For each bit of ``Shadow.used``, a call that has h5py remember what such a use would have.
 replays: list[Callable[[Any], object]] = []
+#: Each source for as long as an object uses it. h5py's lock guards the set.
+sources: weakref.WeakSet[Source] = weakref.WeakSet()
 
 
 class Source(_patch.Source):
@@ -31,19 +33,26 @@ class Source(_patch.Source):
     through ``anchor``, but an object gets an identifier only when it needs one. A program that has
     seen the file's own identifier can count and close the others, so then all have theirs."""
 
-    __slots__ = ()  # so that nothing is freed before it leaves the list of sources
     reading_for = staticmethod(reading_for)
-    has_filter = staticmethod(h5z.filter_avail)
+    descriptor: Descriptor | None = None  # what h5fast reads through, until it can use libhdf5's
+    filename: str | None = None  # None for a file that libhdf5 opened unasked
+    open_theirs: Callable[[Source], Any] | None = None  # makes the anchor
+    open_ours: Callable[[Source], None] | None = None  # makes the handle, if libhdf5 came first
+    is_closed = False
+
+    def __init__(self) -> None:
+        sources.add(self)
 
     def connect(self) -> Any:
-        if self.anchor is None:
+        if self.anchor is None and self.open_theirs:
             leave("a file that libhdf5 had to open too, as for .id or an error")
-            self.anchor = self.opener(self)
+            self.anchor, self.is_open_twice = self.open_theirs(self), True
         return self.anchor
 
     def open_path(self, name: bytes, absolute: bytes, flags: int, access: Any) -> Any:
         """libhdf5's open of the very file that we have open, whatever has become of its name."""
-        inode, path = self.descriptor.inode, name if absolute_path(name) == absolute else absolute
+        assert self.descriptor is not None
+        inode, path = self.handle.stamp[:2], name if absolute_path(name) == absolute else absolute
         if inode_at(path) != inode:
             self.folder = os.path.dirname(absolute)
             path = b"%s/%d" % (DESCRIPTOR_FOLDER, self.descriptor.number)
@@ -59,6 +68,23 @@ class Source(_patch.Source):
             self.descriptor = None
         return file_id
 
+    def open_beside(self, location: Any, path: bytes) -> Any:
+        """libhdf5 would look for linked files and virtual sources beside the file's new name."""
+        links, data = h5p.create(h5p.LINK_ACCESS), h5p.create(h5p.DATASET_ACCESS)
+        links.set_elink_prefix(self.folder)
+        found = h5o.open(location, path, links)
+        if isinstance(found, h5d.DatasetID) and found.fileno == location.fileno:
+            found.close()
+            data.set_virtual_prefix(self.folder)
+            return h5d.open(location, path, data)
+        return found
+
+    def location_of(self, shadow: Shadow) -> Any:
+        """For our own use. A File's identifier stays unseen by the program, so others stay lazy."""
+        if shadow.is_file and not self.is_closed:
+            return self.connect()
+        return self.identifier_of(shadow)
+
     def identifier_of(self, shadow: Shadow) -> Any:
         if shadow.identifier is None:
             if self.is_closed or (self.anchor is not None and not self.anchor.id):
@@ -67,7 +93,9 @@ class Source(_patch.Source):
             if shadow.is_file:
                 self.make_eager()
             else:
-                shadow.identifier = h5o.open(self.connect(), _name(shadow))
+                name = shadow.node.name.encode(errors="surrogateescape")
+                shadow.identifier = h5o.open(self.connect(), name)
+                self.note_waste()
         return shadow.identifier
 
     def make_eager(self) -> None:
@@ -79,31 +107,38 @@ class Source(_patch.Source):
             else:
                 with contextlib.suppress(*H5PY_ERRORS):
                     self.identifier_of(shadow)
-        self.anchor = None
-
-    def open_below(self, parent: Shadow, child: Shadow, path: str) -> None:
-        with phil:
-            try:
-                child.identifier = h5o.open(parent.identifier, path.encode())
-            except H5PY_ERRORS as error:
-                raise OSError from error  # h5py will try for itself
-
-    def describe_link(self, shadow: Shadow, name: str, default: Any, as_class: bool) -> Any:
-        link = shadow.ours._find_link(name)
-        if link is None:
-            return default if shadow.lacks(name) else NotImplemented
-        if link.kind != "hard" or name.endswith("/"):
-            return NotImplemented
-        return h5py.HardLink if as_class else h5py.HardLink()
+        self.anchor = self.open_theirs = None
 
     def stop(self) -> None:
         """End h5fast's part. Whatever has no identifier by now is closed."""
         self.is_serving, self.is_closed = False, True
-        self.handle.close()
-        self.descriptor = self.linked = self.stream = self.image = self.opener = None
+        if self.handle is not None:
+            self.handle.close()
+        self.descriptor = self.stream = self.image = self.open_theirs = self.open_ours = None
+
+    def hand_back(self) -> None:
+        """Leave the file and all its objects to h5py."""
+        if not (self.is_eager or self.is_closed):
+            with contextlib.suppress(*H5PY_ERRORS):
+                self.make_eager()
+        self.stop()
         for shadow in self.shadows():
             if shadow.used and shadow.owner and (dataset := shadow.owner()) is not None:
-                _replay(dataset, shadow)
+                self.remember(dataset)
+
+    def remember(self, dataset: Any) -> None:
+        """Fill h5py's caches as its own calls would have. They decide how a Dataset behaves once
+        its file is closed: whether ``shape`` still answers, and which exception a read raises."""
+        with phil:
+            shadow = dataset._h5fast
+            if self.identifier_of(shadow).id:
+                return _replay(dataset, shadow)
+            name = f"h5fast stand-in {id(dataset)}"
+            with unserved_file(name, "w", "core", backing_store=False) as file:
+                _replay(stand_in := h5py.Dataset(_stand_in(file.id, shadow), readonly=True), shadow)
+            for name, value in vars(stand_in).items():
+                if type(own := vars(dataset).setdefault(name, value)) is dict:
+                    own.update(value | own)
 
 
 def absolute_path(path: bytes) -> bytes:
@@ -126,11 +161,7 @@ def unserved_file(*arguments: Any, **options: Any) -> Any:
     return file
 
 
-def _name(shadow: Shadow) -> bytes:
-    return shadow.node.name.encode(errors="surrogateescape")
-
-
-def complete(theirs: Any) -> None:
+def _complete(theirs: Any) -> None:
     """Give a served object the state that h5py's own methods need."""
     shadow: Shadow = theirs._h5fast
     identifier = shadow.source.identifier_of(shadow)
@@ -140,20 +171,14 @@ def complete(theirs: Any) -> None:
     shadow.owner = weakref.ref(theirs)
     if shadow.node.kind == "group":
         h5py.Group.__init__(theirs, identifier)
-    elif identifier.id:
+        return
+    if identifier.id:
         h5py.Dataset.__init__(theirs, identifier, readonly=True)
-        if shadow.source.is_closed:
-            _replay(theirs, shadow)
-    else:
-        name = f"h5fast stand-in {id(theirs)}"
-        with unserved_file(name, "w", "core", backing_store=False) as file:
-            h5py.Dataset.__init__(theirs, _stand_in(file.id, shadow), readonly=True)
-            _replay(theirs, shadow)
+    if shadow.source.is_closed or not identifier.id:
+        shadow.source.remember(theirs)
 
 
 def _replay(dataset: Any, shadow: Shadow) -> None:
-    """What h5py remembers decides how a Dataset behaves once its file is closed: whether ``shape``
-    still answers, say, and which exception a read raises."""
     used, shadow.used = shadow.used, 0
     for bit, replay in enumerate(replays):
         if used >> bit & 1:
@@ -170,7 +195,7 @@ def _stand_in(file_id: Any, shadow: Shadow) -> Any:
         creation.set_chunk(node.chunks)
     for number, values, _ in node.pipeline:
         creation.set_filter(number, h5z.FLAG_OPTIONAL, values)
-    return h5d.create(file_id, None, shadow.reading_of().type_id.copy(), space, creation)
+    return h5d.create(file_id, None, type_id_of(node.type), space, creation)
 
 
 class Deferred:
@@ -181,9 +206,9 @@ class Deferred:
         self._name = name
 
     def __get__(self, theirs: Any, cls: type) -> Any:
-        if theirs is not None and theirs._h5fast is not None:
+        if theirs is not None and type(theirs._h5fast) is Shadow:
             with phil:
                 if self._name not in vars(theirs):
-                    complete(theirs)
+                    _complete(theirs)
                 return vars(theirs)[self._name]
         raise AttributeError(f"{cls.__name__!r} object has no attribute {self._name!r}")
