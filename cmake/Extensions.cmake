@@ -20,17 +20,21 @@ endif()
 file(GLOB modules CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/h5fast/_native/*.pyx)
 foreach(pyx ${modules})
   cmake_path(GET pyx STEM name)
-  set(generated ${PROJECT_BINARY_DIR}/${name}.c)
-  add_custom_command(
-    OUTPUT ${generated}
-    COMMAND Python::Interpreter -m cython -3 --depfile --module-name h5fast._native.${name}
-            -X boundscheck=False,wraparound=False,cdivision=True,auto_pickle=False
-            -X freethreading_compatible=True
-            -I ${PROJECT_SOURCE_DIR}/src ${pyx} -o ${generated}
-    DEPENDS ${pyx}
-    DEPFILE ${generated}.dep
-    COMMENT "Cythonizing ${name}.pyx"
-    VERBATIM)
+  # Cython's C suits every Python and processor, so CI's builds share that of its first.
+  set(generated $ENV{H5FAST_GENERATED_C}/${name}.c)
+  if("$ENV{H5FAST_GENERATED_C}" STREQUAL "")
+    set(generated ${PROJECT_BINARY_DIR}/${name}.c)
+    add_custom_command(
+      OUTPUT ${generated}
+      COMMAND Python::Interpreter -m cython -3 --depfile --module-name h5fast._native.${name}
+              -X boundscheck=False,wraparound=False,cdivision=True,auto_pickle=False
+              -X freethreading_compatible=True
+              -I ${PROJECT_SOURCE_DIR}/src ${pyx} -o ${generated}
+      DEPENDS ${pyx}
+      DEPFILE ${generated}.dep
+      COMMENT "Cythonizing ${name}.pyx"
+      VERBATIM)
+  endif()
 
   python_add_library(${name} MODULE WITH_SOABI ${generated})
   target_compile_definitions(${name} PRIVATE
