@@ -16,6 +16,7 @@
 
 #include "base/address_set.h"
 #include "model/metadata.h"
+#include "source/hints.h"
 
 /* Parses the superblock at `file->superblock`, and sets `file->format` and `file->root`. Ask for
  * `batch_reads` if each read of the source is a round trip: the parser then spends time on finding
@@ -55,9 +56,10 @@ typedef struct {
   size_t count;
 } h5fast_chunk_list;
 
-/* Caches all that locating these chunks of the file will read. */
+/* Caches the next level of what locating these chunks of the file will read. With `hints`, it reads
+ * nothing, and tells them what it would read. */
 h5fast_status h5fast_format_prefetch_chunks(const h5fast_file *file, h5fast_chunk_list chunks,
-                                            h5fast_error *error);
+                                            h5fast_hints *hints, h5fast_error *error);
 
 /* ---- Declining ---- */
 

@@ -91,8 +91,9 @@ static h5fast_status locate(h5fast_parser *reader, void *context, size_t number)
 }
 
 h5fast_status h5fast_format_prefetch_chunks(const h5fast_file *file, h5fast_chunk_list chunks,
-                                            h5fast_error *error) {
+                                            h5fast_hints *hints, h5fast_error *error) {
   h5fast_parser reader;
-  return H5FAST_WITH_READER(&reader, file, NULL, error,
-                            h5fast_reader_prefetch(&reader, locate, &chunks, chunks.count));
+  return H5FAST_WITH_READER(
+      &reader, file, NULL, error,
+      h5fast_reader_prefetch_level(&reader, locate, &chunks, chunks.count, hints));
 }

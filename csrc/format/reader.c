@@ -367,16 +367,38 @@ static h5fast_status read_pages(h5fast_parser *reader, const h5fast_address_set 
   return status;
 }
 
+/* The pages at which the steps stop. */
+static h5fast_address_set rehearse(h5fast_parser *reader, h5fast_step step, void *context,
+                                   size_t count, int64_t budget) {
+  h5fast_address_set missing = {0};
+  h5fast_parser rehearsal = *reader;
+  rehearsal.error = NULL;
+  rehearsal.missing = &missing;
+  rehearsal.most_missing = (size_t)(budget - 1) / PAGE + 1;
+  for (size_t number = 0; number < count; number++) step(&rehearsal, context, number);
+  reader->cached = rehearsal.cached;
+  return missing;
+}
+
+h5fast_status h5fast_reader_prefetch_level(h5fast_parser *reader, h5fast_step step, void *context,
+                                           size_t count, h5fast_hints *hints) {
+  if (!reader->file->format->batch_reads || reader->memory) return H5FAST_OK;
+  h5fast_address_set missing = rehearse(reader, step, context, count, H5FAST_PREFETCH_BYTES);
+  for (size_t slot = 0; hints && slot < missing.capacity; slot++) {
+    if (!missing.slots[slot].value) continue;
+    h5fast_entry_key key = page_key(reader, missing.slots[slot].address);
+    h5fast_hints_add(hints, reader->file->source, h5fast_reader_offset(reader, key.address),
+                     (int64_t)key.size);
+  }
+  h5fast_status status = hints || !missing.count ? H5FAST_OK : read_pages(reader, &missing);
+  h5fast_address_set_free(&missing);
+  return status;
+}
+
 h5fast_status h5fast_reader_prefetch_within(h5fast_parser *reader, h5fast_step step, void *context,
                                             size_t count, int64_t *budget) {
   for (int round = 0; round < MOST_PREFETCH_ROUNDS && *budget > 0; round++) {
-    h5fast_address_set missing = {0};
-    h5fast_parser rehearsal = *reader;
-    rehearsal.error = NULL;
-    rehearsal.missing = &missing;
-    rehearsal.most_missing = (size_t)(*budget - 1) / PAGE + 1;
-    for (size_t number = 0; number < count; number++) step(&rehearsal, context, number);
-    reader->cached = rehearsal.cached;
+    h5fast_address_set missing = rehearse(reader, step, context, count, *budget);
     if (missing.count == 0) break;
     *budget -= (int64_t)missing.count * PAGE;
     h5fast_status status = read_pages(reader, &missing);

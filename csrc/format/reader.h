@@ -10,6 +10,7 @@
 #include "format/checksum.h"
 #include "format/cursor.h"
 #include "model/metadata.h"
+#include "source/hints.h"
 
 /* Signals within the parser, which no caller of it sees. A visitor gives the first to end a walk
  * early, and a step gives the second, while prefetching, for bytes that are not cached. */
@@ -148,6 +149,9 @@ h5fast_status h5fast_reader_prefetch(h5fast_parser *reader, h5fast_step step, vo
 /* The same, taking what it reads out of `*budget`, in bytes, and stopping when that runs out. */
 h5fast_status h5fast_reader_prefetch_within(h5fast_parser *reader, h5fast_step step, void *context,
                                             size_t count, int64_t *budget);
+/* One of those round trips. With `hints`, it reads nothing, and tells them what it would read. */
+h5fast_status h5fast_reader_prefetch_level(h5fast_parser *reader, h5fast_step step, void *context,
+                                           size_t count, h5fast_hints *hints);
 
 static inline uint64_t h5fast_take_address(const h5fast_parser *reader, h5fast_cursor *cursor) {
   return h5fast_take_or_undefined(cursor, reader->offset_size);

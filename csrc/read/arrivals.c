@@ -14,7 +14,8 @@ enum {
   /* A round that wants no more goes through the block cache, whose read-ahead serves a loop over
    * rows or chunks. There is little in it to overlap. */
   MOST_CACHED_BYTES = 2 << 20,
-  MOST_PREFETCHED_CHUNKS = 1 << 20
+  MOST_PREFETCHED_CHUNKS = 1 << 20,
+  MOST_INDEX_LEVELS = 16
 };
 
 /* On the heap: see h5fast_call. */
@@ -24,6 +25,14 @@ typedef struct {
   h5fast_request
       requests[]; /* each remote one reads through a copy of its source that knows that */
 } arrivals;
+
+/* A read that is out of range is left to fail when it is made. */
+static void want(void *wanted, const h5fast_source *source, h5fast_read read) {
+  if (!h5fast_source_is_remote(source) || read.offset < 0 || read.size > source->size - read.offset)
+    return;
+  int64_t offset = h5fast_source_base(source) + read.offset;
+  h5fast_wanted_add(wanted, (h5fast_wanted){source->remote, offset, read.size, read.to});
+}
 
 /* ---- Indexes ---- */
 
@@ -56,22 +65,42 @@ static int compare_files(const void *left, const void *right) {
   return (of_a > of_b) - (of_a < of_b);
 }
 
-/* Fetches what the jobs will look at in each file's chunk indexes, a level of all at a time. */
-static h5fast_status prefetch_indexes(const h5fast_job *jobs, size_t count, h5fast_error *error) {
-  const h5fast_job **by_file = malloc(count * sizeof *by_file);
-  if (!by_file) return H5FAST_OBJECT_FAIL_MEMORY(error, jobs->dataset);
-  for (size_t i = 0; i < count; i++) by_file[i] = &jobs[i];
-  qsort(by_file, count, sizeof *by_file, compare_files);
-  h5fast_status status = H5FAST_OK;
-  for (size_t end = 0; end < count && !status;) {
+static h5fast_status prefetch_level(const h5fast_job **by_file, size_t count, h5fast_hints *hints,
+                                    h5fast_error *error) {
+  for (size_t end = 0; end < count;) {
     const h5fast_file *file = by_file[end]->dataset->file;
     index_steps steps = {.jobs = by_file + end};
     h5fast_chunk_list chunks = {.get = get_chunk, .context = &steps};
     while (end < count && by_file[end]->dataset->file == file)
       chunks.count += chunks_to_locate(by_file[end++]);
     chunks.count = H5FAST_MIN(chunks.count, MOST_PREFETCHED_CHUNKS);
-    if (chunks.count > 1) status = h5fast_format_prefetch_chunks(file, chunks, error);
+    if (chunks.count) H5FAST_TRY(h5fast_format_prefetch_chunks(file, chunks, hints, error));
   }
+  return H5FAST_OK;
+}
+
+/* Fetches what the jobs will look at in their chunk indexes. A round trip brings one level of every
+ * index in every file. */
+static h5fast_status prefetch_indexes(const h5fast_job *jobs, size_t count, h5fast_error *error) {
+  if (count == 1 && chunks_to_locate(jobs) <= 1) return H5FAST_OK;
+  const h5fast_job **by_file = malloc(count * sizeof *by_file);
+  if (!by_file) return H5FAST_OBJECT_FAIL_MEMORY(error, jobs->dataset);
+  for (size_t i = 0; i < count; i++) by_file[i] = &jobs[i];
+  qsort(by_file, count, sizeof *by_file, compare_files);
+  h5fast_wanted_list wanted = {0};
+  h5fast_hints hints = {.list = want, .context = &wanted};
+  h5fast_status status = H5FAST_OK;
+  int64_t budget = H5FAST_PREFETCH_BYTES;
+  for (int level = 0; level < MOST_INDEX_LEVELS && budget > 0 && !status; level++) {
+    status = prefetch_level(by_file, count, &hints, error);
+    if (status || !wanted.count) break;
+    for (size_t i = 0; i < wanted.count; i++) budget -= wanted.ranges[i].size;
+    h5fast_pins pins = {0};
+    status = h5fast_fetch_into_cache(&wanted, &pins, error);
+    if (!status) status = prefetch_level(by_file, count, NULL, error);
+    h5fast_blocks_unpin(&pins);
+  }
+  free(wanted.ranges);
   free(by_file);
   return status;
 }
@@ -84,14 +113,6 @@ typedef struct {
   size_t needs;              /* it can run when this many requests have arrived */
   size_t keeps;              /* the first request that this task, or any after it, reads from */
 } waiting_task;
-
-/* A read that is out of range is left to fail when it is made. */
-static void want(void *wanted, const h5fast_source *source, h5fast_read read) {
-  if (!h5fast_source_is_remote(source) || read.offset < 0 || read.size > source->size - read.offset)
-    return;
-  int64_t offset = h5fast_source_base(source) + read.offset;
-  h5fast_wanted_add(wanted, (h5fast_wanted){source->remote, offset, read.size, read.to});
-}
 
 /* Returns the bytes that the task wants. */
 static int64_t gather_ranges(const h5fast_task *task, h5fast_wanted_list *wanted,
