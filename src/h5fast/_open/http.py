@@ -30,7 +30,7 @@ RETRIES = Retry(
 # The first request is for these bytes, not a HEAD: it saves a round trip, and a URL that is signed
 # for GET refuses HEAD.
 HEAD_BYTES = 256 << 10
-_PIECE_BYTES = 256 << 10
+_PIECE_BYTES = 512 << 10
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+)")
 _BROKEN_BODY = (exceptions.ProtocolError, exceptions.ReadTimeoutError, exceptions.SSLError)
 # Stores repeat whatever Content-Encoding an upload had, such as "aws-chunked" or "UTF-8".

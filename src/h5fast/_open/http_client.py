@@ -8,6 +8,7 @@ import ipaddress
 import netrc
 import os
 import ssl
+import threading
 import urllib.request
 from collections.abc import Mapping
 from contextlib import suppress
@@ -25,6 +26,8 @@ TIMEOUT = urllib3.Timeout(connect=10, read=20)
 _MOST_REDIRECTS = 10
 _PROXY_VARIABLES = [f"{kind}_proxy" for kind in ("http", "https", "all", "no")]
 _VARIABLES = ["SSL_CERT_FILE", "SSL_CERT_DIR", *_PROXY_VARIABLES, *map(str.upper, _PROXY_VARIABLES)]
+#: One for each process, since a forked child may inherit one that is held.
+_locks: dict[int, threading.Lock] = {}
 
 
 class Client:
@@ -105,18 +108,29 @@ def _netrc_login(host: str) -> str | None:
 def _send(
     url: str, headers: HTTPHeaderDict, ours: dict[str, str], retries: Retry
 ) -> BaseHTTPResponse:
-    parts, environment = parse_url(url), tuple(map(os.environ.get, _VARIABLES))
-    proxy = _proxy_for(parts.scheme, parts.host, parts.netloc, environment)
+    with _locks.setdefault(os.getpid(), threading.Lock()):  # or each thread would make a manager
+        pool, target = _route(os.getpid(), url, tuple(map(os.environ.get, _VARIABLES)))
     (headers := headers.copy()).update(ours)
-    return _pool(os.getpid(), proxy, environment[:2]).urlopen(
+    return pool.urlopen(
         "GET",
-        url,
+        target,
         headers=headers,
         retries=retries,
         redirect=False,
         timeout=TIMEOUT,
         preload_content=False,
     )
+
+
+@functools.lru_cache(256)
+def _route(
+    pid: int, url: str, environment: tuple[str | None, ...]
+) -> tuple[urllib3.PoolManager | urllib3.HTTPConnectionPool, str]:
+    """What to ask, and for what. Working that out would take a tenth of a request's time."""
+    parts = parse_url(url)
+    proxy = _proxy_for(parts.scheme, parts.host, parts.netloc, environment)
+    manager = _pool(pid, proxy, environment[:2])
+    return (manager, url) if proxy else (manager.connection_from_url(url), parts.request_uri)
 
 
 @functools.lru_cache(256)
@@ -136,7 +150,7 @@ def _pool(pid: int, proxy: str | None, tls_settings: object) -> urllib3.PoolMana
     # One context, since loading the certificates for each connection costs more than a request.
     options: dict[str, Any] = {
         "num_pools": 32,
-        "maxsize": 2 * CONCURRENCY,
+        "maxsize": 4 * CONCURRENCY,  # a Loader runs this many calls at once
         "ssl_context": ssl.create_default_context(),
     }
     if proxy is None:
