@@ -18,6 +18,11 @@ _BYTE = np.dtype(np.uint8)
 #: malloc reuses anything smaller by itself.
 _SMALLEST_POOLED_BYTES = 64 << 10
 _MOST_SPARE_BLOCKS = 6
+#: Spare blocks of this size are given up once a larger one is needed.
+_LARGE_BYTES = 16 << 20
+#: Sizes are rounded up, since untouched pages cost nothing. But the system refuses a block that is
+#: larger than its memory.
+_LONGEST_STEP_BYTES = 256 << 20
 
 #: Gives a block of so many bytes.
 NewBlock = Callable[[int], NDArray[np.uint8]]
@@ -40,11 +45,14 @@ class Pool:
             return np.empty(shape, dtype)
         if nbytes < _SMALLEST_POOLED_BYTES:
             return allocate(shape, dtype)
-        size = 1 << (nbytes - 1).bit_length()  # pages that are never touched cost nothing
+        step = min(1 << (nbytes - 1).bit_length(), _LONGEST_STEP_BYTES)
+        size = -(-nbytes // step) * step
         spare = self._spare[size]
         try:
             block = spare.pop()
         except IndexError:
+            for smaller in [each for each in list(self._spare) if _LARGE_BYTES <= each < size]:
+                self._spare[smaller].clear()
             block = self._new_block(size)
         # The memoryview keeps NumPy from skipping the lease, so every view and tensor holds that.
         lease = np.frombuffer(block.data, _BYTE)

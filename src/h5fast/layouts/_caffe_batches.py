@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 from .._errors import ShapeError, printable, some
 from .._h5py.file import File
 from .._loader.arguments import at_least, rank_in_world
+from .._loader.memory import Pool
 from .._native._arrays import allocate
 from .._native._caffe import Gather
 from .._native._nodes import Node, check_limit
@@ -24,7 +25,7 @@ from .._read.targets import Target, as_target, written
 from .._turns import Turns
 from .._types.casting import as_dtype, check_cast, is_long_double, source_dtype
 from ._arguments import LayoutCasting, check_layout_casting
-from ._caffe_rows import Arrays, DataFile, RowBuffer, Rows
+from ._caffe_rows import Arrays, DataFile, Rows
 from ._file_lists import StrPath, absolute_paths, read_list_file
 from ._objects import class_fault, require
 
@@ -87,7 +88,7 @@ class Batches:
         self._first_path = ""
         self._file: DataFile | None = None
         self._gather = _NO_ROWS  # of the current visit
-        self._buffer = RowBuffer()
+        self._pool = Pool()  # for the rows that are read ahead, file after file
         self._closed = False
         self._turns = Turns()
         self._visit, self._served = self._start_visit(0, 0), 0
@@ -134,7 +135,7 @@ class Batches:
         with self._turns.lock:
             self._closed, self._gather = True, _NO_ROWS
             self._leave_file()
-            self._buffer.free()
+            self._pool.clear()
 
     def __enter__(self) -> Batches:
         return self
@@ -156,7 +157,7 @@ class Batches:
         if self._closed:
             raise ValueError("these Batches are closed")
         visit, served, filled = self._visit, self._served, 0
-        gather, self._gather = self._gather, _NO_ROWS  # an error may leave its rows overwritten
+        gather, self._gather = self._gather, _NO_ROWS  # so that only `gather` holds its rows
         dtypes = (self._dtype, *(out.dtype for out in batch.values()))
         needs_long_double = any(map(is_long_double, dtypes))
         while filled < self._batch_size:
@@ -170,7 +171,7 @@ class Batches:
                 file.read_rows(visit.rows[served : served + count], batch, filled, self._casting)
             else:
                 if not gather.covers(served, count):
-                    gather = _NO_ROWS  # lets go of its memory, in case the next needs more
+                    gather = _NO_ROWS  # lets go of its memory, for the next to use
                     gather = file.gather(visit.rows, served, served + count, self._casting)
                 gather.read(served, count, batch, filled)
             served += count
@@ -201,7 +202,7 @@ class Batches:
                 self._check(path, datasets)
                 in_order = not self._shuffle and self._world_size == 1
                 run = self._batch_size if in_order else self._world_size
-                self._file = DataFile(path, file, datasets, run, self._buffer)
+                self._file = DataFile(path, file, datasets, run, self._pool)
             except BaseException:
                 source.close()
                 raise

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._native._arrays import allocate
+from .._loader.memory import Pool
 from .._native._caffe import Gather
 from .._native._files import FileHandle
 from .._native._nodes import Node, check_limit
@@ -26,41 +26,17 @@ Arrays = dict[str, NDArray[Any]]
 _Sources = dict[str, tuple[Node, Rows, NDArray[Any] | None]]
 
 
-class RowBuffer:
-    """Memory for rows that are read ahead. It serves file after file, to save the page faults."""
-
-    def __init__(self) -> None:
-        self._memory: NDArray[Any] | None = None
-
-    def arrays_for(self, datasets: dict[str, Node], length: int) -> Arrays:
-        """That many rows of each dataset, in its own type. They replace those given before."""
-        starts = [0]
-        for dataset in datasets.values():
-            starts.append(starts[-1] + math.ceil(length * _row_bytes(dataset) / 64) * 64)
-            check_limit(dataset, starts[-1])
-        if self._memory is None or len(self._memory) < starts[-1]:
-            self.free()
-            self._memory = allocate((starts[-1],), np.dtype("u1"))
-        return {
-            name: np.ndarray((length, *shape_of(node)[1:]), source_dtype(node), self._memory, start)
-            for (name, node), start in zip(datasets.items(), starts, strict=False)
-        }
-
-    def free(self) -> None:
-        self._memory = None
-
-
 class DataFile:
     """An open data file, whose datasets have been checked."""
 
     def __init__(
-        self, path: str, file: FileHandle, datasets: dict[str, Node], run: int, buffer: RowBuffer
+        self, path: str, file: FileHandle, datasets: dict[str, Node], run: int, pool: Pool
     ) -> None:
         """`run` is how many rows we would have to read ahead to save one system call."""
         self.path = path
         self.close = file.close
         self._datasets = datasets
-        self._buffer = buffer
+        self._pool = pool
         self.length = shape_of(next(iter(datasets.values())))[0]
         self._budget = min(_MOST_AHEAD_BYTES, file.max_bytes // 4)
         self._ahead = [name for name, node in datasets.items() if _is_better_ahead(node, run)]
@@ -69,10 +45,7 @@ class DataFile:
         self.can_gather = all(node.number_dtype is not None for node in datasets.values())
 
     def gather(self, rows: Rows, start: int, stop: int, casting: LayoutCasting) -> Gather:
-        """What serves `rows[start:stop]`, and as many of the rows that follow as it can.
-
-        The rows of any earlier one may be overwritten.
-        """
+        """What serves `rows[start:stop]`, and as many of the rows that follow as it can."""
         row_bytes = sum(_row_bytes(self._datasets[name]) for name in self._ahead)
         if self.length * row_bytes <= self._budget:
             ahead = self._whole = self._whole or self._read_ahead(range(self.length))
@@ -97,7 +70,10 @@ class DataFile:
 
     def _read_ahead(self, rows: Rows) -> Arrays:
         nodes = {name: self._datasets[name] for name in self._ahead}
-        ahead = self._buffer.arrays_for(nodes, len(rows))
+        ahead: Arrays = {}
+        for name, node in nodes.items():
+            check_limit(node, len(rows) * _row_bytes(node) + sum(a.nbytes for a in ahead.values()))
+            ahead[name] = self._pool.take((len(rows), *shape_of(node)[1:]), source_dtype(node))
         sources: _Sources = {name: (node, rows, None) for name, node in nodes.items()}
         Gather(sources, 0, len(rows)).read(0, len(rows), ahead, 0)
         return ahead
