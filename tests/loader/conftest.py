@@ -11,7 +11,7 @@ def rows():
 
 @pytest.fixture
 def shards(tmp_path, rows):
-    """The rows in four files: raw, and in chunks of 4 and of 256."""
+    """The rows in four files: raw, in chunks of 4 and of 256, and as a sparse matrix."""
     for number, share in enumerate(np.split(rows, 4)):
         with h5py.File(tmp_path / f"shard{number}.h5", "w") as file:
             file["raw"] = share
@@ -19,4 +19,9 @@ def shards(tmp_path, rows):
                 file.create_dataset(
                     name, data=share, chunks=(length, 64), compression="lzf", fletcher32=True
                 )
+            matrix = file.create_group("sparse")
+            matrix.attrs.update({"encoding-type": "csr_matrix", "shape": share.shape})
+            matrix["indptr"] = np.arange(0, share.size + 1, 64)
+            for name, values in ("data", share.ravel()), ("indices", np.arange(share.size) % 64):
+                matrix.create_dataset(name, data=values, chunks=(1000,), compression="lzf")
     return tmp_path / "shard*.h5"

@@ -5,14 +5,23 @@ import json
 
 import h5py
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from h5fast import Field, Loader
+from h5fast._loader import strategy
 
 ROW = (5, 4, 3)
 SELS = [..., np.s_[1:], np.s_[::-2, 1], np.s_[:, [3, 0, 3]], np.s_[2, ..., 0], np.s_[1, 2, 0]]
 WINDOWS = [None, None, 1, 3, range(-2, 2), range(4, -1, -2), range(1, 3)]
+
+
+@pytest.fixture(autouse=True, scope="module")
+def short_laps():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(strategy, "_LEAST_LAP_SAMPLES", 1)
+        yield
 
 
 def offsets_of(window):
@@ -119,13 +128,13 @@ def test_rows(tmp_path_factory, data):
     chosen = {"x": draw(fields("a", True)), "y": draw(fields("b", True))}
     reach = [0, *(o for f in chosen.values() if f.pad is None for o in offsets_of(f.window))]
     places = [(p, r) for p, n in enumerate(lengths) for r in range(-min(reach), n - max(reach))]
-    subset = draw(st.none() | st.lists(st.integers(0, len(places) - 1), max_size=60))
+    subset = draw(st.none() | st.lists(st.integers(0, len(places) - 1), min_size=1, max_size=60))
     batch_size, world_size = draw(st.integers(1, 6)), draw(st.sampled_from([1, 1, 2, 7]))
     options = {
         "parts": "part*",
         "subset": subset,
         "shuffle": draw(st.sampled_from([False, True, True, "exact"])),
-        "drop_last": draw(st.booleans()),
+        "drop_last": draw(st.booleans()) and len(subset or places) >= batch_size * world_size,
         "buffer_bytes": draw(st.sampled_from([1, 1, 3, 1000])) * batch_size * 7 * 960,
         "world_size": world_size,
         "index": "i",

@@ -203,6 +203,8 @@ def test_subsets_and_samples_of_ones_own_choice(tmp_path):
             h5fast.LimitError,
             "a.h5",
         ),
+        ({"subset": []}, ValueError, "subset is empty"),
+        ({"drop_last": True, "batch_size": 9}, ValueError, "drop_last leaves no batch"),
         ({"subset": [True]}, ValueError, "mask of 1, but there are 8"),
         ({"subset": [0.5]}, TypeError, "sample numbers or a mask"),
         ({"world_size": 2}, ValueError, "needs a rank"),

@@ -3,6 +3,7 @@
 import collections
 import itertools
 import json
+import pickle
 import shutil
 
 import h5py
@@ -10,6 +11,8 @@ import numpy as np
 import pytest
 
 from h5fast import Field, Loader
+from h5fast._loader import strategy
+from h5fast._loader.buffers import RollingBuffer
 from h5fast._native._order import even_permutation, permuted
 from support.isolation import bytes_read
 
@@ -101,8 +104,14 @@ def test_each_pass_is_the_next_epoch(shards, name):
     first, second = numbers(loader), numbers(loader)
     assert first != second
     loader = Loader(shards, [name], 512, threads=1, **MIXED)
+    iter(loader)  # which is never used
     next(iter(loader))
     assert numbers(loader) == second
+    loader.set_epoch(0)
+    assert list(map(numbers, zip(*zip(loader, loader, strict=True), strict=True))) == [
+        first,
+        second,
+    ]
     loader.set_epoch(0)
     assert numbers(loader) == first != numbers(Loader(shards, [name], 512, seed=1, **MIXED))
 
@@ -118,7 +127,7 @@ def test_a_rank_reads_only_its_own_blocks(shards, rows):
 
 @pytest.mark.parametrize(
     ("count", "batch_size", "sizes"),
-    [(9, 4, [[4, 1], [3, 1]]), (3, 1, [[1, 1], [1, 0]]), (1, 4, [[1], [0]]), (0, 4, [[], []])],
+    [(9, 4, [[4, 1], [3, 1]]), (3, 1, [[1, 1], [1, 0]]), (1, 4, [[1], [0]])],
 )
 def test_ranks_take_as_many_steps(shards, count, batch_size, sizes):
     options = {"subset": range(count), "world_size": 2}
@@ -128,11 +137,15 @@ def test_ranks_take_as_many_steps(shards, count, batch_size, sizes):
 
 def test_the_rank_is_that_of_torch_distributed(shards, monkeypatch):
     distributed = pytest.importorskip("torch.distributed")
+    early = Loader(shards, ["raw"], 512)
     expected = numbers(Loader(shards, ["raw"], 512, rank=2, world_size=4, **MIXED))
     for name, value in ("is_initialized", True), ("get_rank", 2), ("get_world_size", 4):
         monkeypatch.setattr(distributed, name, lambda value=value: value)
     assert numbers(Loader(shards, ["raw"], 512, **MIXED)) == expected
-    assert len(Loader(shards, ["raw"], 512, world_size=1)) == 8
+    assert len(list(Loader(shards, ["raw"], 512, world_size=1))) == 8
+    for loader in early, pickle.loads(pickle.dumps(early)):
+        with pytest.raises(RuntimeError, match="made before torch.distributed"):
+            iter(loader)
 
 
 @pytest.mark.parametrize("shuffle", [False, True])
@@ -147,6 +160,45 @@ def test_resuming_does_not_read_what_came_before(shards, rows, shuffle):
     start = bytes_read()
     assert numbers(loader) == rest
     assert bytes_read() - start < 0.3 * rows.nbytes
+
+
+@pytest.mark.parametrize("case", ["whole blocks", "shares", "windows"])
+def test_resuming_replays_only_its_own_lap(shards, monkeypatch, case):
+    monkeypatch.setattr(strategy, "_LEAST_LAP_SAMPLES", 1)
+    loader = Loader(shards, {"x": SAVED[case]}, 96, **MIXED | {"buffer_bytes": 150_000})
+    state, batches = loader.state_dict(), numbers(loader)
+    assert sorted(itertools.chain(*batches)) == list(range(loader.num_samples))
+    draws, draw = [], RollingBuffer.draw
+    monkeypatch.setattr(RollingBuffer, "draw", lambda *each: draws.append(1) or draw(*each))
+    for done in range(28, 43, 3):
+        draws.clear()
+        loader.load_state_dict(state | {"batch": done})
+        assert numbers(loader) == batches[done:]
+        assert len(draws) < len(batches) - done + 8
+
+
+def test_a_pickle_goes_on_from_the_same_place(shards, monkeypatch):
+    monkeypatch.chdir(shards.parent)
+    loader = Loader(shards.name, [Field("packed", crop=3)], 64, subset=np.s_[::2], **MIXED)
+    loader.load_state_dict(loader.state_dict() | {"epoch": 2, "batch": 5})
+    pickled = pickle.dumps(loader)
+    monkeypatch.chdir("/")
+    assert numbers(pickle.loads(pickled)) == numbers(loader)
+    with h5py.File(shards.with_name("shard0.h5"), "w") as file:
+        file["packed"] = np.ones((1024, 32), "i4")
+    with pytest.raises(ValueError, match="the data .* differs"):
+        pickle.loads(pickled)
+
+
+def test_a_subset_out_of_order_is_read_a_bufferful_at_a_time(shards, rows):
+    subset = np.random.RandomState(0).permutation(4096)[:2000]
+    loader = Loader(shards, ["long"], 64, subset=subset, **MIXED | {"shuffle": False})
+    assert list(itertools.chain(*numbers(loader))) == subset.tolist()
+    start = bytes_read()
+    list(loader)
+    assert loader.explain().decodes < 4 and bytes_read() - start < 4.5 * rows.nbytes
+    thin = Loader(shards, ["packed"], 64, subset=np.s_[::4], **MIXED)
+    assert thin.explain().decodes == 1
 
 
 def test_a_state_moves_with_its_folder_and_between_ranks(shards, tmp_path_factory):
@@ -192,6 +244,7 @@ SAVED = {
     "whole blocks": Field("packed", crop=8),
     "shares": Field("long", crop=8),
     "windows": Field("packed", crop=8, window=range(-1, 2)),
+    "sparse": Field("sparse", crop=8),
 }
 
 
@@ -205,3 +258,11 @@ def test_a_saved_state_gives_the_same_batches_in_every_release(shards, request, 
     batches = list(itertools.islice(loader, 2))
     assert numbers(batches) == saved["samples"]
     assert [int(batch["x"].sum(dtype="i8")) for batch in batches] == saved["sums"]
+
+
+def test_a_late_state_of_a_long_epoch_gives_the_same_batches_in_every_release(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("x", (3 * 2**22,), "i8", chunks=(128,), compression="lzf")
+    loader = Loader(tmp_path / "a.h5", ["x"], 2**14, **MIXED | {"buffer_bytes": 2**22})
+    loader.load_state_dict(loader.state_dict() | {"batch": 513})
+    assert next(iter(loader))["i"][:3].tolist() == [5914615, 10824009, 10890174]

@@ -2,10 +2,13 @@
 
 import threading
 
+import h5py
+import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 from h5fast import Loader
+from h5fast._open.transport import Transport
 from support.servers import wait_until
 
 
@@ -22,6 +25,25 @@ def test_an_epoch_fetches_each_byte_about_once(site, sample_file, values, name, 
     log = site.take_log()
     assert sum(entry["bytes"] for entry in log) < 1.2 * values.nbytes
     assert len(log) < len(values) / 5
+
+
+def test_the_chunk_indexes_of_many_files_are_fetched_together(site, monkeypatch):
+    values = np.random.RandomState(0).bytes(12 << 18)
+    with h5py.File(site.folder / "f.h5", "w") as file:
+        rows = np.frombuffer(values, "u1").reshape(-1, 8192)
+        file.create_dataset("x", data=rows, chunks=(1, 8192), compression="lzf")
+    loader = Loader([site.url("f.h5")] * 8, ["x"], 1, samples="parts", buffer_bytes=4 << 20)
+    batches, start = [], Transport.start_batch
+    monkeypatch.setattr(Transport, "start_batch", lambda _: batches.append(1) or start())
+    assert loader.read(range(8))["x"].tobytes() == 8 * values
+    assert len(batches) <= 4
+
+
+def test_a_remote_order_is_the_same_in_every_release(site, sample_file):
+    (site.folder / "f.h5").write_bytes(sample_file.read_bytes())
+    loader = Loader(site.url("f.h5"), ["raw"], 3, shuffle=True, index="i", buffer_bytes=4 << 20)
+    assert loader.state_dict()["order"] == "b79be5ccddbdd308"
+    assert next(iter(loader))["i"].tolist() == [1003, 886, 812]
 
 
 def test_closing_does_not_wait_for_a_silent_server(site, sample_file):

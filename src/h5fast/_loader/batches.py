@@ -12,6 +12,7 @@ from .._errors import ShapeError
 from .._native._arrays import number_kind
 from .._native._gather import Boxes
 from .._native._nodes import Node
+from .._native._order import key_of
 from .._read.shapes import shape_of
 from .._types.casting import is_long_double
 from .buffers import Residents, RollingBuffer
@@ -22,7 +23,7 @@ from .items import AttributeColumn, ItemColumn, selections_for, split_sel
 from .memory import NewBlock, Pool
 from .numbering import Integers, Located, Numbering
 from .numbers import NumberColumn, is_box
-from .order import Keys, Share, reads_by_blocks, reads_in_order, samples_at
+from .order import Keys, Share, laps_from, reads_by_blocks, reads_in_order, samples_at
 from .parts import Found
 from .sparse import SparseColumn
 from .strategy import Strategy
@@ -33,6 +34,9 @@ _GROUP_SAMPLES = 4096
 _GROUP_BYTES = 16 << 20
 #: It takes about this much under way to keep a network busy.
 _FETCHED_AHEAD_BYTES = 64 << 20
+#: Such batches take less time to copy than threads take to hand over the GIL, so one thread makes
+#: many in a row.
+_SMALL_BATCH_BYTES, _SMALL_BATCHES_AHEAD = 512 << 10, 16
 #: Each batch asks whether the files of about this many of its samples have changed.
 _VERIFIED_PARTS = 8
 
@@ -45,14 +49,14 @@ def column_of(key: str, field: Field, found: Found, numbering: Numbering, by_row
         if not by_rows:
             raise ShapeError(f'{nodes[0].where}: field {key!r} is sparse, so needs samples="rows"')
         return SparseColumn(key, field, nodes, numbering, found.values)
-    if all(map(_holds_numbers, nodes)) and split_sel(field)[1] is None:
+    if not found.labels and all(map(_holds_numbers, nodes)) and split_sel(field)[1] is None:
         shapes = [shape_of(node)[by_rows:] for node in nodes]
         selections, kinds = selections_for(shapes, field.sel, nodes, key)
         if all(map(is_box, selections)):
             column = NumberColumn(key, field, nodes, numbering, by_rows, selections, kinds)
             if not is_long_double(column.dtype):
                 return column
-    return ItemColumn(key, field, nodes, numbering, by_rows)
+    return ItemColumn(key, field, nodes, numbering, by_rows, found.labels)
 
 
 def _holds_numbers(node: Node) -> bool:
@@ -81,12 +85,18 @@ class Batcher:
         buffered = strategy.resident + (strategy.rolling.columns if strategy.rolling else [])
         self._watched = [column.nodes for column in buffered if not column.is_remote]
         self._is_remote = any(column.is_remote for column in columns)
-        #: How many batches to make at once. A rolling buffer serves one, and reads meanwhile.
-        self.workers = 1 if strategy.rolling else min(threads, 2)
+        #: How many batches to make at once.
+        self.workers = min(threads, 2)
         fetched = [c for c in columns if c.is_remote and c not in strategy.resident]
         if fetched and not strategy.rolling:
             batch_bytes = batch_size * sum(column.row_bytes for column in fetched)
             self.workers = int(np.clip(_FETCHED_AHEAD_BYTES // max(batch_bytes, 1), 3, 16))
+        #: How many batches may be made and not yet taken.
+        self.ahead = self.workers + 1
+        is_held = all(c in buffered or c.field.attribute is not None for c in columns)
+        sample_bytes = sum(max(c.sample_bytes, c.column.row_bytes) for c in self.collators)
+        if is_held and batch_size * sample_bytes <= _SMALL_BATCH_BYTES:
+            self.workers, self.ahead = 1, _SMALL_BATCHES_AHEAD
 
     def read(self, samples: Integers, keys: Keys) -> Batch:
         located, call = self._numbering.locate(samples), Call(self._threads)
@@ -97,6 +107,10 @@ class Batcher:
         """A call that makes each batch of a pass, from the batch numbered ``first``."""
         source = self._rolling_jobs if self._strategy.rolling else self._plain_jobs
         return source(total, share, keys, first, Call(self._threads, poll))
+
+    def _share_of(self, call: Call) -> Call:
+        """For one of the batches that are made at once."""
+        return call._replace(threads=-(-call.threads // self.workers))
 
     def _groups(self, total: int, share: Share, keys: Keys, first: int) -> Iterator[Located]:
         """All that remains of a sequential or uniform pass."""
@@ -113,7 +127,6 @@ class Batcher:
             self._residents.require(self._groups(total, share, keys, first), call)
         row_bytes = sum(column.row_bytes for column in resident)
         group = max(min(_GROUP_SAMPLES, _GROUP_BYTES // max(row_bytes, 1)) // share.batch_size, 1)
-        own_call = call._replace(threads=-(-call.threads // self.workers))
         for step in range(first, share.steps, group):
             cuts = [share.before(s) for s in range(step, min(step + group, share.steps) + 1)]
             ends = share.start + cuts[0], share.start + cuts[-1]
@@ -121,23 +134,26 @@ class Batcher:
             self._residents.require([located], call)
             for run in map(slice, np.subtract(cuts, cuts[0]), np.subtract(cuts[1:], cuts[0])):
                 batch = Located(*(each[run] for each in located))
-                yield partial(self._make, batch, {}, keys, own_call)
+                yield partial(self._make, batch, {}, keys, self._share_of(call))
 
     def _rolling_jobs(self, total: int, share: Share, keys: Keys, first: int, call: Call) -> Jobs:
         strategy, plan = self._strategy, self._strategy.rolling
         assert plan is not None
-        is_mixed = strategy.order == "blocks"
-        if is_mixed:
-            reads = reads_by_blocks(strategy, plan, keys, share)
+        laps = laps_from(first, plan, share) if strategy.order == "blocks" else {}
+        if laps:
+            reads = reads_by_blocks(
+                strategy, plan, keys, share, np.array([*map(share.before, laps)])
+            )
         else:
             ends = (share.start + share.before(step) for step in (first, share.steps))
             reads = reads_in_order(strategy, plan, keys, *ends)
-        key = keys.mixing if is_mixed else None
-        buffer = RollingBuffer(plan, reads, key, self._buffer_pool, call)
+        buffer = RollingBuffer(plan, reads, self._buffer_pool, call)
         poll: Callable[[int, int], object] | Any = call.poll
         try:
-            for step in range(0 if is_mixed else first, share.steps):
+            for step in range(min(laps, default=first), share.steps):
                 poll(step, share.steps)
+                if step in laps:
+                    buffer.start_lap(laps[step], key_of(keys.mixing, step))
                 if step == first:
                     buffer.start_reading()
                 samples, slots = buffer.draw(share.before(step + 1) - share.before(step))
@@ -150,7 +166,7 @@ class Batcher:
                     for each in self.collators
                     if each.column in plan.columns
                 }
-                yield partial(self._make, located, held, keys, call)
+                yield buffer.protect(partial(self._make, located, held, keys, self._share_of(call)))
         finally:
             buffer.close()
 

@@ -17,12 +17,15 @@ from .collating import Held
 from .columns import Call, Column
 from .memory import Pool
 from .numbering import Integers, Located, groups_of, intervals_of, ramps
+from .numbers import NumberColumn
 from .strategy import Rolling
 from .threads import Task, run_all
 
 #: Rows are read in pieces of about this size, to bound the memory on their way to their slots.
 _PIECE_BYTES = 32 << 20
 _MOST_PIECE_ROWS = 2**19
+#: Raw bytes do not wait to be decoded, and a longer piece is fetched in longer requests.
+_RAW_REMOTE_PIECE_BYTES = 96 << 20
 #: A column that is kept is read in blocks of this size, or of one chunk.
 _BLOCK_BYTES = 256 << 10
 #: Reads of remote columns overlap, so that none leaves the network idle as it starts and ends.
@@ -30,8 +33,18 @@ _REMOTE_READS = 4
 
 
 def _piece_rows(column: Column) -> int:
-    rows = min(_PIECE_BYTES // max(column.row_bytes, 1), _MOST_PIECE_ROWS)
+    is_raw = isinstance(column, NumberColumn) and not column.grains.any()
+    nbytes = _RAW_REMOTE_PIECE_BYTES if is_raw and column.is_remote else _PIECE_BYTES
+    rows = min(nbytes // max(column.row_bytes, 1), _MOST_PIECE_ROWS)
     return max(rows, 4 * int(column.grains.max()), 1)
+
+
+def _runs(count: int, step: int) -> Iterator[slice]:
+    return (slice(start, start + step) for start in range(0, count, step))
+
+
+def _reads_at_once(columns: list[Column]) -> int:
+    return _REMOTE_READS if any(column.is_remote for column in columns) else 1
 
 
 class Resident:
@@ -66,7 +79,7 @@ class Residents:
     def __init__(self, columns: list[Column]) -> None:
         self.by_key = {column.key: Resident(column) for column in columns}
         self._unfinished = list(self.by_key.values())
-        self._at_once = _REMOTE_READS if any(column.is_remote for column in columns) else 1
+        self._at_once = _reads_at_once(columns)
         self._locks: dict[int, threading.Lock] = {}  # a forked child may inherit one that is held
 
     def require(self, groups: Iterable[Located], call: Call) -> None:
@@ -96,24 +109,24 @@ class RollingBuffer:
     So timing never bears on the order, and the reading can be left out to skip batches.
     """
 
-    def __init__(
-        self, plan: Rolling, reads: Iterator[Integers], key: int | None, pool: Pool, call: Call
-    ) -> None:
+    def __init__(self, plan: Rolling, reads: Iterator[Integers], pool: Pool, call: Call) -> None:
         self._plan, self._reads, self._pool, self._call = plan, reads, pool, call
         self._numbering = plan.columns[0].numbering
-        self._mixer, self._width = Mixer(plan.slots, key), int(np.ptp(plan.reach)) + 1
+        self._mixer, self._width = Mixer(plan.slots), int(np.ptp(plan.reach)) + 1
+        self.start_lap = self._mixer.start_lap
         self._stores: dict[str, Any] = {}
         self._under_way: deque[tuple[int, Task | None]] = deque()
+        self._copied: list[threading.Event] = []
         self._prepare(next(reads, None))
 
     def start_reading(self) -> None:
         """Until now, batches were only skipped. Read the rows that are still to come."""
         plan = self._plan
         self._stores = {c.key: c.new_store(plan.slots, self._pool) for c in plan.columns}
-        self._load(*self._mixer.held())
+        self._load(*self._mixer.held(), ())
 
     def draw(self, count: int) -> tuple[Integers, Integers]:
-        """The next batch's samples and their slots, which are good until the next call."""
+        """The next batch's samples and their slots, which the next call may fill again."""
         mixer = self._mixer
         while self._next is not None:
             room = min(mixer.free, self._plan.slots - mixer.waiting)
@@ -132,6 +145,19 @@ class RollingBuffer:
             first = self._numbering.window(located, self._plan.reach[:1])
             slots = np.take_along_axis(slots, self._numbering.window(located, offsets) - first, 1)
         return Held(self._stores[column.key], slots)
+
+    def protect(self, copy: Callable[[], Any]) -> Callable[[], Any]:
+        """``copy``, for any thread to call. Until it ends, no read overwrites the drawn slots."""
+        copied = threading.Event()
+        self._copied = [*(each for each in self._copied if not each.is_set()), copied]
+
+        def call() -> Any:
+            try:
+                return copy()
+            finally:
+                copied.set()
+
+        return call
 
     def close(self) -> None:
         for _, task in self._under_way:
@@ -156,7 +182,8 @@ class RollingBuffer:
     def _admit(self, count: int) -> None:
         assert self._next is not None
         rows, slots = self._mixer.admit(*(each[:count] for each in self._next))
-        self._under_way.append((count, Task(self._load, rows, slots) if self._stores else None))
+        task = Task(self._load, rows, slots, self._copied) if self._stores else None
+        self._under_way.append((count, task))
         rest = self._next[0][count:]
         self._prepare(rest if len(rest) else next(self._reads, None))
         if len(self._under_way) > self._plan.reads:
@@ -168,11 +195,14 @@ class RollingBuffer:
             task.wait()
         self._mixer.release(count)
 
-    def _load(self, rows: Integers, slots: Integers) -> None:
+    def _load(self, rows: Integers, slots: Integers, copied: Iterable[threading.Event]) -> None:
         order = rows.argsort(kind="stable")
         rows, slots = rows[order], slots[order]
-        for column in self._plan.columns:
-            step = _piece_rows(column)
-            for start in range(0, len(rows), step):
-                piece = slice(start, start + step)
-                column.load(self._stores[column.key], slots[piece], rows[piece], self._call)
+        for each in copied:
+            each.wait()
+        pieces = (
+            partial(each.load, self._stores[each.key], slots[run], rows[run], self._call)
+            for each in self._plan.columns
+            for run in _runs(len(rows), _piece_rows(each))
+        )
+        run_all(pieces, _reads_at_once(self._plan.columns))

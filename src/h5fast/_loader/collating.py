@@ -12,13 +12,12 @@ from numpy.typing import NDArray
 from .._errors import ShapeError
 from .._native._arrays import number_kind
 from .._native._gather import Boxes, InMemory
-from .._native._nodes import check_limit
 from .._native._order import key_of, random_below
 from .._read.batch import as_padding
 from .._read.scaling import Scaling, as_scaling
 from .._types.conversion import convert_checked
 from .columns import Call, Column, Unpacked
-from .field import crop_of, is_scaled
+from .field import crop_of
 from .memory import Pool
 from .numbering import Integers, Located
 from .numbers import NumberColumn
@@ -80,9 +79,10 @@ class Collator:
             self._size = self._size_for(column.shapes)
             self._scaling = self._scaling_for(self._size)
 
-    def check_limit(self, batch_size: int) -> None:
-        items = batch_size * len(self.offsets) * math.prod(self._size)
-        check_limit(self.column.nodes[0], items * self.column.result_dtype.itemsize)
+    @property
+    def sample_bytes(self) -> int:
+        """In a batch, without what its objects point to."""
+        return len(self.offsets) * math.prod(self._size) * self.column.result_dtype.itemsize
 
     def _order_of_axes(self) -> list[int]:
         """The axes of `_Target.view` in the order of the result's."""
@@ -140,9 +140,14 @@ class Collator:
             isinstance(column, NumberColumn) and number_kind(column.result_dtype)
         ):
             held = self._read_now(located.parts, rows, call)
-        if isinstance(column, SparseColumn) and held and self._takes_whole_rows():
+        if (
+            isinstance(column, SparseColumn)
+            and held
+            and column.is_plain
+            and column.field.axes is None
+        ):
             batch, target = self._allocate(located, None, crop_key)
-            column.scatter(*held, target.out)
+            held.store.scatter(held.slots.ravel(), target.out)
         elif held:
             source = column.unpack(*held)
             batch, target = self._allocate(located, source.shapes, crop_key)
@@ -166,10 +171,6 @@ class Collator:
             for sample, axis in np.argwhere(is_short).tolist():
                 along, count = target.view[sample].swapaxes(0, axis + 1), counts[sample, axis]
                 along[count:] = along[count - 1]
-
-    def _takes_whole_rows(self) -> bool:
-        field = self.column.field
-        return field.sel is ... and field.axes is None and not (self._is_cut or is_scaled(field))
 
     def _read_now(self, parts: Integers, rows: Integers, call: Call) -> Held:
         distinct, index = np.unique(rows, return_inverse=True)

@@ -78,7 +78,7 @@ def explain(
             advice.append("shuffle=True would mix blocks, and so decode far less")
 
     lines = [
-        f"{samples:,} samples in {len(columns[0].nodes):,} parts; {steps:,} batches an epoch",
+        f"Samples: {samples:,}; parts: {len(columns[0].nodes):,}; batches an epoch: {steps:,}",
         f"Order: {order}",
         *(f"Field {key!r}: {_WAYS[way]}" for key, way in ways.items()),
         f"Buffer: {format_size(buffer_bytes)} of {format_size(job.buffer_bytes)}",

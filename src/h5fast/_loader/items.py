@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._errors import DTypeError, ShapeError
+from .._errors import DTypeError, FormatError, ShapeError
 from .._native._selection import Selection, split_fields
 from .._read.items import read_values, selected_dtype
 from .._read.shapes import shape_of
@@ -137,15 +137,22 @@ class ItemColumn(_ValueColumn):
     """Any dataset. Whole rows are read, with a call for each part, and NumPy selects from them."""
 
     def __init__(
-        self, key: str, field: Field, nodes: Nodes, numbering: Numbering, by_rows: bool
+        self,
+        key: str,
+        field: Field,
+        nodes: Nodes,
+        numbering: Numbering,
+        by_rows: bool,
+        labels: dict[int, NDArray[Any]],
     ) -> None:
+        """The parts in ``labels`` hold codes, which index those."""
         super().__init__(key, field, nodes, numbering)
-        self._by_rows, self._members = by_rows, split_sel(field)[1]
+        self._by_rows, self._members, self._labels = by_rows, split_sel(field)[1], labels
         types = [elements_of(selected_dtype(node, self._members)) for node in nodes]
         shapes = [shape_of(n)[by_rows:] + inner for n, (_, inner) in zip(nodes, types, strict=True)]
-        self._describe([dtype for dtype, _ in types], shapes)
+        self._describe([_OBJECT if i in labels else t for i, (t, _) in enumerate(types)], shapes)
         self.grains = grains_of(nodes, numbering)
-        self._heap_bytes = self._measure_values() if self.dtype.hasobject else 0
+        self._heap_bytes = self._measure_values() if self.dtype.hasobject and not labels else 0
 
     @property
     def row_bytes(self) -> int:
@@ -166,6 +173,10 @@ class ItemColumn(_ValueColumn):
         selection = Selection(shape_of(node), key)
         selection.fields = self._members
         values = read_values(node, selection, threads=call.threads)
+        if (labels := self._labels.get(part)) is not None:
+            if values.dtype.kind not in "iu" or ((values < -1) | (values >= len(labels) - 1)).any():
+                raise FormatError(f"{node.where}: a code has no category; write the file again")
+            values = labels[values]
         return values if self._by_rows else values[None].repeat(len(rows), 0)
 
     def _measure_values(self) -> int:

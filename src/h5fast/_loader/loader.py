@@ -7,6 +7,8 @@ rows wait (`buffers`), and `order` says which samples come when. A pass has `thr
 
 from __future__ import annotations
 
+import copy
+import math
 import os
 import sys
 import weakref
@@ -18,12 +20,17 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike
 
 from .._errors import ClosedError, ShapeError
+from .._native._nodes import check_limit
+from .._open.credentials import guarded
+from .._open.url_text import is_url
+from .._open.urls import at_one_commit
 from . import state as _state
 from .arguments import at_least, rank_in_world
 from .batches import Batcher, column_of
 from .delivery import Delivery
 from .explaining import LoaderExplanation, explain
 from .field import Field, Window, as_fields
+from .files import list_sources
 from .numbering import Numbering
 from .order import Keys, Share
 from .parts import Survey
@@ -51,7 +58,8 @@ class Loader:
         A list of names, or a mapping from the batch's keys to names or :class:`Field` objects.
     parts
         A pattern, such as ``"data/demo_*"``, or a list of them. Each group or dataset that matches,
-        in each file, is a *part*. Matches are sorted, and empty ones are skipped.
+        in each file, is a *part*. Matches are sorted as text, so ``demo_10`` comes before
+        ``demo_2``. Empty parts are skipped.
     samples
         ``"rows"``: a sample is one index of the first axis of a part's fields. ``"parts"``: it is a
         whole part. Samples are numbered through the parts in order.
@@ -59,7 +67,7 @@ class Loader:
         The default for each Field's ``window``. A window never crosses into another part, so a row
         whose windows do not fit is not a sample, unless those Fields have ``pad``.
     subset
-        The samples to use, as numbers or a mask.
+        The samples to use, as numbers, a slice or a mask.
     shuffle
         ``True`` is a uniform shuffle wherever that is cheap. Otherwise it takes blocks of samples
         that share their chunks, in random order, and mixes them in the buffer. ``"exact"`` is
@@ -97,7 +105,7 @@ class Loader:
         parts: str | Sequence[str] = ".",
         samples: Literal["rows", "parts"] = "rows",
         window: Window | None = None,
-        subset: ArrayLike | None = None,
+        subset: ArrayLike | slice | None = None,
         shuffle: bool | Literal["exact"] = False,
         seed: int = 0,
         drop_last: bool = False,
@@ -117,6 +125,8 @@ class Loader:
             )
         named = as_fields(fields, window)
         batch_size = at_least(1, "batch_size", batch_size)
+        if isinstance(buffer_bytes, float) and math.isfinite(buffer_bytes):  # such as 4e9
+            buffer_bytes = int(buffer_bytes)
         buffer_bytes = at_least(0, "buffer_bytes", buffer_bytes)
         if samples not in ("rows", "parts"):
             raise ValueError(f'samples must be "rows" or "parts", not {samples!r}')
@@ -127,12 +137,22 @@ class Loader:
             raise ValueError(f'shuffle must be True, False or "exact", not {shuffle!r}')
         shuffle = "exact" if shuffle == "exact" else bool(shuffle)
         self._seed, self._samples = at_least(0, "seed", seed), samples
+        self._is_world_assumed = world_size is None
         self._rank, world_size = _rank_in_world(rank, world_size)
         self._drop_last = bool(drop_last)
         self._delivery = Delivery(framework, device, transform)
 
+        sources = at_one_commit(list_sources(source), file_options)
+        self._opening = guarded([_absolute(each) for each in sources], file_options)
+        self._arguments = {
+            "parts": parts if isinstance(parts, str) else (parts := list(parts)),
+            "index": index,
+            "transform": transform,
+            "framework": framework,
+            "device": device,
+        }
         with ExitStack() as stack:
-            survey = Survey(source, parts, named, by_rows, file_options, stack)
+            survey = Survey(sources, parts, named, by_rows, file_options, stack)
             self._names = survey.digest.hexdigest()
             self._numbering = numbering = Numbering(survey.lengths, named.values())
             self._columns = [
@@ -146,6 +166,14 @@ class Loader:
                 )
             chosen = None if subset is None else numbering.checked(subset, "subset")
             self.num_samples = numbering.sample_count if chosen is None else len(chosen)
+            self._share = Share.of(self.num_samples, batch_size, drop_last, self._rank, world_size)
+            if not self._share.steps:  # a loop that counts steps would spin for ever
+                raise ValueError(
+                    f"{self._columns[0].where()}: drop_last leaves no batch, as {self.num_samples} "
+                    f"samples are fewer than batch_size * world_size ({batch_size * world_size})"
+                    if self.num_samples
+                    else "subset is empty; choose at least one sample"
+                )
             self._job = Job(batch_size, shuffle, buffer_bytes, world_size, chosen)
             stored = [column for column in self._columns if column.field.attribute is None]
             self._strategy = choose(stored, numbering, by_rows, self._job)
@@ -159,9 +187,9 @@ class Loader:
             )
             for collator in self._batcher.collators:
                 self._delivery.check(collator.column)
-                collator.check_limit(min(batch_size, self.num_samples))
+                nbytes = min(batch_size, self.num_samples) * collator.sample_bytes
+                check_limit(collator.column.nodes[0], nbytes)
             self._files = stack.pop_all()
-        self._share = Share.of(self.num_samples, batch_size, drop_last, self._rank, world_size)
         self._place = _Place(0)
         self._passes: weakref.WeakSet[_Pass] = weakref.WeakSet()
 
@@ -177,10 +205,13 @@ class Loader:
                 "every worker of a DataLoader would give the same samples; iterate over the "
                 "h5fast.Loader itself, which has threads of its own"
             )
-        if self._place.is_begun:
-            self._place = _Place(self._place.epoch + 1)
-        self._place.is_begun = True
-        self._passes.add(started := _Pass(self, self._place))
+        if self._is_world_assumed and self._job.world_size < _rank_in_world(None, None)[1]:
+            raise RuntimeError(
+                "every rank would get the same samples, since the Loader was made before "
+                "torch.distributed was initialised; make it afterwards, or pass rank and world_size"
+            )
+        self._next_place()
+        self._passes.add(started := _Pass(self))
         return started
 
     def read(self, sample_numbers: ArrayLike) -> Any:
@@ -235,6 +266,20 @@ class Loader:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def __getstate__(self) -> tuple[Any, ...]:
+        """A copy opens the files again, and goes on from the same place."""
+        arguments = self._arguments | self._job._asdict()
+        arguments |= {"seed": self._seed, "samples": self._samples, "drop_last": self._drop_last}
+        arguments |= {"rank": self._rank, "fields": {c.key: c.field for c in self._columns}}
+        kept = {"_place": copy.copy(self._place), "_is_world_assumed": self._is_world_assumed}
+        return self._opening, arguments, self.state_dict(), kept
+
+    def __setstate__(self, pickled: tuple[Any, ...]) -> None:
+        (sources, file_options), arguments, state, kept = pickled
+        Loader.__init__(self, sources, **arguments, **file_options)
+        self.load_state_dict(state)  # which checks that the data is the same
+        vars(self).update(kept)
+
     def __repr__(self) -> str:
         keys = [column.key for column in self._columns]
         return f"<h5fast.Loader of {keys}: {self.num_samples} samples, {len(self)} batches>"
@@ -244,13 +289,22 @@ class Loader:
             raise ClosedError("the Loader is closed")
         return self._batcher
 
+    def _next_place(self) -> _Place:
+        if self._place.is_begun:
+            self._place = _Place(self._place.epoch + 1)
+        return self._place
+
     def _keys(self, epoch: int) -> Keys:
         return Keys.of(self._seed, epoch, self._rank)
 
     def _work_ahead(self, place: _Place) -> Ahead:
         batcher, keys = self._require_open(), self._keys(place.epoch)
         jobs = partial(batcher.jobs, self.num_samples, self._share, keys, place.batch)
-        return Ahead(jobs, self._delivery.prepare_worker, self._delivery.pack, batcher.workers)
+        # A transform's results may be of any size.
+        ahead = batcher.workers + 1 if self._arguments["transform"] else batcher.ahead
+        return Ahead(
+            jobs, self._delivery.prepare_worker, self._delivery.pack, batcher.workers, ahead
+        )
 
     @cached_property
     def _identity(self) -> dict[str, Any]:
@@ -282,11 +336,13 @@ class _Place:
 class _Pass:
     """One epoch's iterator. After an error or a fork, it starts again from the batch that was due.
 
-    Its threads do not refer to it, so dropping it, as ``break`` does, stops them.
+    Its threads do not refer to it, so dropping it, as ``break`` does, stops them. It takes its
+    epoch with its first batch, so one that a framework makes and never uses changes nothing.
     """
 
-    def __init__(self, loader: Loader, place: _Place) -> None:
-        self._loader, self._place = loader, place
+    def __init__(self, loader: Loader) -> None:
+        self._loader = loader
+        self._place: _Place | None = None
         self._ahead: Ahead | None = None
         self._stop: Callable[[], object] = lambda: None
 
@@ -294,9 +350,12 @@ class _Pass:
         return self
 
     def __length_hint__(self) -> int:
-        return len(self._loader) - self._place.batch
+        return len(self._loader) - (self._place or self._loader._place).batch
 
     def __next__(self) -> Any:
+        if self._place is None:
+            self._place = self._loader._next_place()
+            self._place.is_begun = True
         loader, place = self._loader, self._place
         if place.batch == len(loader):
             place.is_ended = True
@@ -318,6 +377,10 @@ class _Pass:
     def stop(self) -> None:
         self._ahead = None
         self._stop()
+
+
+def _absolute(source: Any) -> Any:
+    return os.path.abspath(source) if isinstance(source, str) and not is_url(source) else source
 
 
 def _rank_in_world(rank: int | None, world_size: int | None) -> tuple[int, int]:

@@ -79,6 +79,8 @@ class Numbering:
 
     def checked(self, numbers: Any, name: str) -> Integers:
         """A copy of a caller's sample numbers, or the numbers that a mask picks."""
+        if isinstance(numbers, slice):
+            numbers = range(self.sample_count)[numbers]
         if isinstance(numbers, range):
             numbers = np.arange(numbers.start, numbers.stop, numbers.step)
         array, count = np.asarray(numbers), self.sample_count

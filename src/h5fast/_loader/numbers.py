@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._native._gather import Boxes, put_rows
+from .._native._nodes import Node
 from .._native._selection import Selection
+from .._read.shapes import shape_of
 from .._types.casting import source_dtype
 from .columns import Call, Column, grains_of, runs_of
 from .field import Field
@@ -18,6 +20,8 @@ from .numbering import Integers, Numbering, intervals_of
 
 #: Runs of fewer rows than this, on average, are quicker as an index array than as ranges.
 _SHORT_RUN = 4
+#: A request of its own costs such a row less than a copy to its slot does.
+_LONG_ROW_BYTES = 8 << 10
 
 
 class NumberColumn(Column):
@@ -37,6 +41,9 @@ class NumberColumn(Column):
         self._by_rows = by_rows
         self.grains = grains_of(nodes, numbering)
         self.shapes = np.array([each.shape for each in selections], np.int64)[kinds]
+        self._is_read_by_row = self.row_bytes >= _LONG_ROW_BYTES and all(
+            map(_has_whole_rows, nodes)
+        )
         picked = [each.axes for each in selections]
         counts = np.array([[len(axis) for axis in axes] for axes in picked], np.int64)
         starts = np.zeros_like(counts)
@@ -90,8 +97,8 @@ class NumberColumn(Column):
         boxes.add(nodes, which, starts, counts, steps, out, offsets, all_strides, **conversion)
 
     def load(self, store: Any, slots: Integers, rows: Integers, call: Call) -> None:
-        # Rows that lie together in the file are read together, so they need slots that do too.
-        if (np.diff(slots) == 1).all() or (slots == rows).all():
+        # Short rows that lie together in the file are read together, so their slots must too.
+        if self._is_read_by_row or (np.diff(slots) == 1).all() or (slots == rows).all():
             self._read(store, slots, rows, call)
             return
         staged = self.scratch.take((len(rows), *store.shape[1:]), self.dtype)
@@ -118,6 +125,12 @@ def is_box(selection: Selection) -> bool:
     """False for a mask of several axes, or an index array of several."""
     lengths = iter(len(axis) for axis in selection.axes)
     return not selection.flat and all(length in lengths for length in selection.shape)
+
+
+def _has_whole_rows(node: Node) -> bool:
+    """True if the engine reads each row in one piece, and decodes a chunk once for all its rows."""
+    is_cut = node.chunks and node.chunks[1:] != shape_of(node)[1:]
+    return not (is_cut or node.slow_reason or node.storage == "virtual")
 
 
 def _kept_axes(counts: Integers, shapes: Integers) -> Integers:

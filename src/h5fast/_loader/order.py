@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -69,29 +70,49 @@ def reads_in_order(
         start = end
 
 
+def laps_from(step: int, rolling: Rolling, share: Share) -> dict[int, int]:
+    """The first step and the number of samples of each lap, from the lap that has this step.
+
+    All of a lap's samples leave the buffer before any of the next's. So the order has no memory of
+    earlier laps, and resuming need not replay them.
+    """
+    count = max(min(share.length // rolling.lap_samples, share.steps // 2), 1)
+    steps = [lap * share.steps // count for lap in range(count)]
+    steps = steps[bisect_right(steps, step) - 1 :]
+    lengths = np.diff([*map(share.before, steps), share.length])
+    return dict(zip(steps, lengths.tolist(), strict=True))
+
+
 def reads_by_blocks(
-    strategy: Strategy, rolling: Rolling, keys: Keys, share: Share
+    strategy: Strategy, rolling: Rolling, keys: Keys, share: Share, cuts: Integers
 ) -> Iterator[Integers]:
     """The samples to read together, for a buffer that mixes them.
 
     The rank goes round its blocks in turns. A block gives a random share of its samples in each
-    turn, or in as many of the turns as its length calls for.
+    turn, or in as many of the turns as its length calls for. The reads begin at the first of the
+    positions in ``cuts``, and none crosses another.
     """
     starts, lengths = _own_blocks(rolling.edges, keys, share)
     shares = -(-lengths // rolling.share)
     turns = int(shares.max(initial=0))
     phases = random_below(np.broadcast_to(turns, starts.shape), starts, keys.shares)
+    end = 0
     for turn in range(turns):
         given, due = ((shares * t + phases) // turns for t in (turn, turn + 1))
         firsts = lengths * given // shares
         counts = lengths * due // shares - firsts
         for run in groups_of(counts, rolling.read_samples):
+            start, end = end, end + counts[run].sum()
+            if end <= cuts[0]:
+                continue
             places = ramps(counts[run]) + firsts[run].repeat(counts[run])
             origins = starts[run].repeat(counts[run])
             if turns > 1:
                 places = permuted(places, lengths[run].repeat(counts[run]), origins, keys.shares)
             samples = origins + places
-            yield samples if strategy.chosen is None else strategy.chosen[samples]
+            samples = samples if strategy.chosen is None else strategy.chosen[samples]
+            pieces = np.split(samples, cuts[(start < cuts) & (cuts < end)] - start)
+            yield from pieces[1:] if start < cuts[0] else pieces
 
 
 def _own_blocks(edges: Integers, keys: Keys, share: Share) -> tuple[Integers, Integers]:

@@ -26,12 +26,10 @@ from .._open.opening import opened
 from .._open.options import label_of
 from .._open.transport import CONCURRENCY
 from .._open.url_text import is_url
-from .._open.urls import at_one_commit
 from .._sparse.stored import StoredMatrix, is_sparse
 from .._types.dtypes import Empty
 from .field import Field
-from .files import list_sources
-from .labels import Vocabulary
+from .labels import Vocabulary, categories_of
 from .nodes import Nodes
 
 #: Later files are opened again for each read.
@@ -48,6 +46,7 @@ class _Found(NamedTuple):
 
     owner: Part
     value: StoredMatrix | NDArray[Any] | None  # unless it is a dataset
+    categories: list[Any] | None = None  # if the dataset has codes, and the field their labels
 
 
 class Found:
@@ -56,6 +55,8 @@ class Found:
     def __init__(self) -> None:
         self.nodes = Nodes()
         self.values: list[Any] = []
+        #: For each part that is a categorical: the label of each code, and then None for -1.
+        self.labels: dict[int, NDArray[Any]] = {}
 
 
 class Survey:
@@ -63,7 +64,7 @@ class Survey:
 
     def __init__(
         self,
-        source: Any,
+        sources: list[Any],
         parts: str | Sequence[str],
         fields: dict[str, Field],
         by_rows: bool,
@@ -79,7 +80,6 @@ class Survey:
         #: The most that a plan may use.
         self.threads = sys.maxsize
         self._options, self._stack, self._cores = options, stack, configuration()["threads"]
-        sources = at_one_commit(list_sources(source), options)
         patterns = [parts] if isinstance(parts, str) else list(parts)
         with ExitStack() as cleanup:
             each: Callable[..., Iterator[Any]] = map
@@ -111,17 +111,21 @@ class Survey:
     def _add(self, part: Part, found: dict[str, _Found], length: int) -> None:
         self.lengths.append(length)
         self.digest.update(ascii((os.path.basename(part.file.name), part.node.name)).encode())
-        for key, (owner, value) in found.items():
+        for key, (owner, value, categories) in found.items():
             column = self.found[key]
             if len(column.nodes) and (value is None) != (not column.values):
                 raise DTypeError(
                     f"{owner.node.where}: field {key!r} is sparse in only one of this and "
                     f"{column.nodes[0].where}; store it in the same way in every part"
                 )
+            if categories is not None:
+                column.labels[len(column.nodes)] = np.array([*categories, None], object)
+            elif value is None:
+                self._vocabularies[key].learn_codes(*owner)
+            if not isinstance(value, np.ndarray):
+                self._vocabularies[key].learn_columns(*owner)
             column.nodes.append(*owner)
-            if value is None:
-                self._vocabularies[key].learn(*owner)
-            else:
+            if value is not None:
                 column.values.append(value)
 
 
@@ -191,6 +195,9 @@ def _find(part: Part, field: Field) -> _Found:
         return _Found(owner, None)
     if is_sparse(group := wrap(*owner)):
         return _Found(owner, StoredMatrix(group))
+    if node.kind == "group" and "codes" in group and "categories" in group:
+        codes = Part(*owner.file.find(node, "codes"))
+        return _Found(codes, None, categories_of(*codes))
     raise DTypeError(
         f"{node.where}: this is a {node.kind}, not a dataset or a sparse matrix; name one of its "
         f"members: {some(_names_in(owner))}"
@@ -200,7 +207,7 @@ def _find(part: Part, field: Field) -> _Found:
 def _length_of(found: dict[str, _Found], by_rows: bool) -> int:
     datasets = {
         key: owner.node if value is None else value
-        for key, (owner, value) in found.items()
+        for key, (owner, value, _) in found.items()
         if not isinstance(value, np.ndarray)
     }
     lengths = {k: (0,) if each.shape is None else each.shape[:1] for k, each in datasets.items()}

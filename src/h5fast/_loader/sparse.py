@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -11,17 +12,18 @@ from numpy.typing import NDArray
 from .._errors import ShapeError
 from .._native._gather import SparseSlots
 from .._native._selection import Selection
-from .._sparse.rows import SparseRows, column_dtype
 from .._sparse.stored import StoredMatrix, read_rows
 from .columns import Call, Column, Unpacked, grain_of, runs_of
-from .field import Field
+from .field import Field, is_scaled
 from .items import select
 from .memory import Pool
 from .nodes import Nodes
 from .numbering import Integers, Numbering, intervals_of, subdivide
 
-#: A slot's own bytes, and malloc's for its row.
-_SLOT_OVERHEAD_BYTES = 32
+#: A slot's own bytes, and a page's link to the next.
+_SLOT_BYTES, _LINK_BYTES = 16, 8
+#: A row wastes half a page, so an average one has about this many.
+_PAGES_PER_ROW = 12
 #: Rows do not end where chunks do, so a run of this many chunks decodes one more.
 _BEST_CHUNKS = 8
 
@@ -44,6 +46,13 @@ class SparseColumn(Column):
                     f"{matrices[0].where}; all parts must have the same"
                 )
         self._settle_types([each.dtype for each in matrices])
+        #: True if a batch takes the rows as they are, so that they can be written straight to it.
+        self.is_plain = field.sel is ... and field.crop is None and not is_scaled(field)
+        if self.is_plain:
+            self.dtype = self.result_dtype
+        self._column_type = np.min_scalar_type(max(self._width, 1 << 8))
+        self._row_entries = sum(int(each.nnz) for each in matrices) // numbering.row_count
+        self._page_entries = 8 * (self._row_entries // (8 * _PAGES_PER_ROW) + 1)
         self._selection = Selection((self._width,), field.sel, self.where())
         self.shapes = np.tile(np.array(self._selection.shape, np.int64), (len(matrices), 1))
         # Each matrix's entries in a chunk, or 0 if they need no decoding.
@@ -58,9 +67,9 @@ class SparseColumn(Column):
     @property
     def row_bytes(self) -> int:
         """On average."""
-        entry_bytes = column_dtype(self._width).itemsize + self.dtype.itemsize
-        nbytes = entry_bytes * sum(int(each.nnz) for each in self._matrices)
-        return nbytes // self.numbering.row_count + _SLOT_OVERHEAD_BYTES
+        entries = self._page_entries
+        page_bytes = _LINK_BYTES + entries * (self._column_type.itemsize + self.dtype.itemsize)
+        return _SLOT_BYTES + page_bytes * max(self._row_entries + entries // 2, entries) // entries
 
     @property
     def best_rows(self) -> int:
@@ -74,23 +83,24 @@ class SparseColumn(Column):
         return np.minimum(stops - starts + self.grains[parts], self.numbering.lengths[parts])
 
     def new_store(self, slots: int, pool: Pool, parts: Any = None) -> SparseSlots:
-        return SparseSlots(slots, column_dtype(self._width), self.dtype)
+        # A slab's pages cost nothing until they are used. Long rows may need a second slab.
+        new_slab = partial(pool.take, ((slots + 1) * self.row_bytes,), np.dtype(np.uint8))
+        sizes = self._column_type.itemsize, self.dtype.itemsize
+        return SparseSlots(slots, self._width, *sizes, self._page_entries, new_slab)
 
     def load(self, store: SparseSlots, slots: Integers, rows: Integers, call: Call) -> None:
         parts = intervals_of(self.numbering.row_starts, rows)
         rows = rows - self.numbering.row_starts[parts]
         runs = [slice(*run) for run in pairwise(runs_of(parts, step=0).tolist())]
         requests = [(self._matrices[parts[run.start]], rows[run]) for run in runs]
-        blocks = read_rows(requests, call.threads)
+        blocks = read_rows(requests, call.threads, self.scratch.take)
         for run, (matrix, _), block in zip(runs, requests, blocks, strict=True):
-            store.put(slots[run], *matrix.convert(block, self.dtype, self.field.casting)[:3])
-
-    def scatter(self, store: SparseSlots, index: Integers, out: NDArray[Any]) -> None:
-        """Write whole rows, in the type of ``out``."""
-        rows = SparseRows(*store.take(index.ravel()), self._width)
-        self._matrices[0].convert(rows, out.dtype, self.field.casting).scatter(out)
+            offsets, columns, values, _ = matrix.convert(block, self.dtype, self.field.casting)
+            narrow = self.scratch.take(columns.shape, self._column_type)
+            narrow[...] = columns
+            store.put(slots[run], offsets, narrow, values)
 
     def unpack(self, store: SparseSlots, index: Integers) -> Unpacked:
         dense = self.scratch.take((index.size, self._width), self.dtype)
-        self.scatter(store, index, dense)
+        store.scatter(index.ravel(), dense)
         return Unpacked(select(dense, self._selection), np.arange(index.size).reshape(index.shape))

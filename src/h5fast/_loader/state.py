@@ -59,7 +59,8 @@ def describe_order(strategy: Strategy) -> str:
     plan = strategy.rolling
     if plan is None or strategy.order != "blocks":
         return strategy.order
-    return digest(plan.edges, plan.reach, plan.slots, plan.share, plan.read_samples, plan.reads)
+    sizes = plan.slots, plan.share, plan.read_samples, plan.reads, plan.lap_samples
+    return digest(plan.edges, plan.reach, *sizes)
 
 
 def place_in(state: Mapping[str, Any], identity: dict[str, Any], steps: int) -> tuple[int, int]:

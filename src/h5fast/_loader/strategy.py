@@ -17,6 +17,8 @@ from .numbering import Integers, Numbering, subdivide
 DEFAULT_BUFFER_BYTES = 2**30
 #: Mixing this many blocks trains about as well as a uniform shuffle, even on sorted data.
 MIXED_BLOCKS = 256
+#: Short requests are so slow that a small buffer mixes as few as this, which costs under a point.
+_FEWEST_REMOTE_BLOCKS = 128
 #: A sample with less than this is quicker to take from memory than from a file.
 _WORTH_A_READ_BYTES = 4 << 10
 _WORTH_A_REQUEST_BYTES = 1 << 20
@@ -26,11 +28,13 @@ _LEAST_BLOCK_BYTES = 64 << 10
 _IN_ORDER_BYTES = 64 << 20
 #: A block also reads the rows that its last windows reach, so it is made this many times as long.
 _WINDOWS_PER_BLOCK = 8
-#: The buffer is refilled in this many reads, in order and when mixing, so that serving goes on.
-_READS_PER_BUFFER = 8, 32
-_MOST_READ_SAMPLES = 2**17
+#: The buffer is refilled in this many reads, so that serving goes on: for a local mix, and else.
+_READS_PER_BUFFER = 32, 16
+_MOST_READ_SAMPLES, _MOST_REMOTE_READ_BYTES = 2**17, 24 << 20
 #: For local files, and for remote ones.
-_READS_AT_ONCE = 2, 6
+_READS_AT_ONCE = 2, 5
+#: Resuming replays the order of up to twice this many samples, or of two buffers.
+_LEAST_LAP_SAMPLES = 2**22
 #: With fewer blocks than this, each read takes a share of every one.
 _FEW_BLOCKS = 32
 #: The bookkeeping for each slot, and for each sample of a read.
@@ -55,6 +59,10 @@ class Rolling(NamedTuple):
     reads: int
     #: How often a chunk is decoded in an epoch, on average.
     decodes: float
+
+    @property
+    def lap_samples(self) -> int:
+        return max(self.slots, _LEAST_LAP_SAMPLES)
 
 
 class Strategy(NamedTuple):
@@ -103,7 +111,7 @@ def choose(columns: list[Column], numbering: Numbering, by_rows: bool, job: Job)
     batch_bytes = batch_size * sum(column.row_bytes * _width(column) for column in whole)
     _check_buffer(job, min(batch_bytes, DEFAULT_BUFFER_BYTES), columns)
     plain_order: Any = "uniform" if job.shuffle else "sequential"
-    if not by_rows or not count:
+    if not by_rows:
         return Strategy(plain_order, [], None, job.subset)
 
     columns = sorted(columns, key=total_bytes)
@@ -124,7 +132,8 @@ def choose(columns: list[Column], numbering: Numbering, by_rows: bool, job: Job)
     rest = buffered[len(resident) :]
     leader = next(column for column in reversed(rest) if column in costly)
     rolled = [column for column in rest if _rolls_with(leader, column)]
-    rolling = _plan_rolling(rolled, budget, order, chosen, count, job)
+    is_jumbled = order == "sequential" and chosen is not None and (np.diff(chosen) < 0).any()
+    rolling = _plan_rolling(rolled, budget, "uniform" if is_jumbled else order, chosen, count, job)
     return Strategy(order, resident, rolling, chosen)
 
 
@@ -171,6 +180,8 @@ def _plan_rolling(
         slots = min(slots, max(_IN_ORDER_BYTES // row_bytes, 4 * longest, 2 * batch_slots))
     # A block that is a little too long for its place in the mix is not worth decoding twice.
     share = max(slots * 4 // 3 // MIXED_BLOCKS if order == "blocks" else slots // 2, 1)
+    if is_remote:
+        share = max(share, min(slots // _FEWEST_REMOTE_BLOCKS, _WORTH_A_REQUEST_BYTES // row_bytes))
     block_rows = max(
         _WINDOWS_PER_BLOCK * span,
         min(_LEAST_BLOCK_BYTES // row_bytes, share // 16),
@@ -184,7 +195,10 @@ def _plan_rolling(
     decodes_for = partial(_count_decodes, columns, reach, ascending)
     edges = min(candidates, key=partial(decodes_for, share))
 
-    read_samples = min(slots // _READS_PER_BUFFER[order == "blocks"], _MOST_READ_SAMPLES)
+    reads_per_buffer = 8 if order != "blocks" else _READS_PER_BUFFER[is_remote]
+    read_samples = min(slots // reads_per_buffer, _MOST_READ_SAMPLES)
+    if is_remote:
+        read_samples = min(read_samples, _MOST_REMOTE_READ_BYTES // row_bytes)
     own_blocks = -(-(len(edges) - 1) // job.world_size)
     is_scattered = order == "blocks" and not span
     if is_scattered and -(-count // job.world_size) <= slots:
@@ -197,9 +211,11 @@ def _plan_rolling(
     elif is_scattered:
         share = max(share, slots // own_blocks)
     read_samples = max(read_samples, 1)
-    decodes = decodes_for(share, edges)
+    decodes, density = decodes_for(share, edges), count / columns[0].numbering.sample_count
     if order == "uniform":
-        decodes = min(count / read_samples, longest + span)
+        decodes = min(count / read_samples, (longest + span) * density)
+    elif chosen is not None:  # the rows that a subset skips are decoded, but not again
+        decodes = max(decodes / decodes_for(count, edges), decodes * density)
     reads = _READS_AT_ONCE[is_remote]
     return Rolling(columns, reach, slots, edges, share, read_samples, reads, max(decodes, 1.0))
 

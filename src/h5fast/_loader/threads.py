@@ -86,6 +86,7 @@ class Ahead:
         prepare: Callable[[], None],
         finish: Callable[[Any], Any],
         workers: int,
+        most_ahead: int,
     ) -> None:
         self._stopped = stopped = threading.Event()
 
@@ -95,7 +96,7 @@ class Ahead:
 
         self.pid = os.getpid()
         self._jobs, self._prepare, self._finish = make_jobs(poll), prepare, finish
-        self._most_ahead = workers + 1
+        self._most_ahead = most_ahead
         self._taking = threading.Lock()  # guards the jobs
         self._changed = threading.Condition()  # guards the rest
         self._taken = self._finished = self._given = 0

@@ -43,13 +43,25 @@ def put_rows(target: NDArray[Any], slots: _Integers, rows: NDArray[Any]) -> None
 
 @final
 class SparseSlots:
-    """Slots that each hold one sparse row. Threads may use different slots at once."""
+    """Slots that each hold one sparse row. Threads may use different slots at once.
+
+    A row is a chain of equal pages, so any freed memory fits any later row. With malloc, rows that
+    come and go on several threads take twice their size.
+    """
 
     def __new__(
-        cls, length: int, column_type: np.dtype[Any], value_type: np.dtype[Any]
-    ) -> SparseSlots: ...
+        cls,
+        length: int,
+        width: int,
+        column_size: int,
+        value_size: int,
+        page_entries: int,
+        new_slab: Callable[[], NDArray[Any]],
+    ) -> SparseSlots:
+        """`page_entries` is a multiple of 8, which keeps the pages aligned."""
     def put(
         self, slots: _Integers, offsets: _Integers, columns: NDArray[Any], values: NDArray[Any]
-    ) -> None: ...
-    def take(self, slots: _Integers) -> tuple[_Integers, NDArray[Any], NDArray[Any]]:
-        """The offsets, columns and values of these slots' rows."""
+    ) -> None:
+        """The slots must differ, and the columns must be below the width."""
+    def scatter(self, slots: _Integers, out: NDArray[Any]) -> None:
+        """Write these slots' rows to `out`, densely."""

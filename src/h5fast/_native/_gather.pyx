@@ -2,16 +2,14 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int64_t
-from libc.stdlib cimport free, malloc
+from libc.stdint cimport int64_t, uint16_t, uint32_t
+from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from ._core cimport *
 from ._arrays cimport number_type_of
 from ._nodes cimport Node
 from ._plan cimport request_for, run_requests, zeroed
-
-import numpy as np
 
 cnp.import_array()
 
@@ -160,25 +158,43 @@ def put_rows(cnp.ndarray target not None, const int64_t[:] slots, cnp.ndarray ro
             memcpy(target.data + slots[i] * size, rows.data + i * size, size)
 
 
+cdef struct Page:
+    Page *following  # its values come next, and then their columns
+
+
 cdef struct SparseRow:
-    char *entries  # its columns, and then its values
+    Page *first
     int64_t count
+
+
+cdef inline void place(char *row, const char *columns, size_t column_size, const char *values,
+                       size_t size, int64_t count) noexcept nogil:
+    cdef int64_t entry, column
+    for entry in range(count):
+        column = ((<uint16_t *>columns)[entry] if column_size == 2 else
+                  (<uint32_t *>columns)[entry] if column_size == 4 else (<int64_t *>columns)[entry])
+        memcpy(row + column * size, values + entry * size, size)
 
 
 @cython.final
 cdef class SparseSlots:
     cdef SparseRow *rows
-    cdef int64_t length
-    cdef cnp.dtype column_type, value_type
+    cdef int64_t length, width, page_entries
+    cdef size_t column_size, value_size, page_size
+    cdef object new_slab, slabs
+    cdef Page *freed
+    cdef char *unused  # the rest of the last slab
+    cdef size_t unused_size
 
-    def __cinit__(self, int64_t length, cnp.dtype column_type, cnp.dtype value_type):
+    def __cinit__(self, int64_t length, int64_t width, size_t column_size, size_t value_size,
+                  int64_t page_entries, new_slab):
         self.rows = <SparseRow *>zeroed(length, sizeof(SparseRow))
-        self.length, self.column_type, self.value_type = length, column_type, value_type
+        self.length, self.width, self.page_entries = length, width, page_entries
+        self.column_size, self.value_size = column_size, value_size
+        self.page_size = sizeof(Page) + page_entries * (column_size + value_size)
+        self.new_slab, self.slabs = new_slab, []
 
     def __dealloc__(self):
-        cdef int64_t slot
-        for slot in range(self.length):
-            free(self.rows[slot].entries)
         free(self.rows)
 
     cdef inline SparseRow *at(self, int64_t slot) except NULL nogil:
@@ -187,46 +203,78 @@ cdef class SparseSlots:
                 raise IndexError("there is no such slot")
         return &self.rows[slot]
 
+    cdef int resize(self, SparseRow *row, int64_t count) except -1:
+        """The row keeps the pages that it has, and takes or gives back the difference."""
+        cdef Page **link = &row.first
+        cdef Page *page
+        cdef cnp.ndarray slab
+        row.count = 0
+        while row.count < count:
+            if link[0] == NULL and self.freed:
+                link[0], self.freed = self.freed, self.freed.following
+                link[0].following = NULL
+            elif link[0] == NULL:
+                while self.unused_size < self.page_size:
+                    slab = self.new_slab()
+                    self.slabs.append(slab)
+                    self.unused, self.unused_size = slab.data, cnp.PyArray_NBYTES(slab)
+                link[0] = <Page *>self.unused
+                link[0].following = NULL
+                self.unused += self.page_size
+                self.unused_size -= self.page_size
+            link = &link[0].following
+            row.count = min(row.count + self.page_entries, count)
+        while link[0]:
+            page, link[0] = link[0], link[0].following
+            page.following, self.freed = self.freed, page
+        return 0
+
     def put(self, const int64_t[:] slots, const int64_t[:] offsets, cnp.ndarray columns not None,
             cnp.ndarray values not None):
-        cdef size_t column_size = self.column_type.itemsize, value_size = self.value_type.itemsize
+        cdef size_t column_size = self.column_size, size = self.value_size
         cdef Py_ssize_t i
-        cdef int64_t count, total = min(len(columns), len(values))
-        cdef SparseRow *row
+        cdef int64_t at, count, total = min(len(columns), len(values))
+        cdef Page *page
         if not (offsets.shape[0] == slots.shape[0] + 1
-                and columns.dtype == self.column_type and cnp.PyArray_ISCARRAY_RO(columns)
-                and values.dtype == self.value_type and cnp.PyArray_ISCARRAY_RO(values)):
+                and <size_t>columns.itemsize == column_size and cnp.PyArray_ISCARRAY_RO(columns)
+                and <size_t>values.itemsize == size and cnp.PyArray_ISCARRAY_RO(values)):
             raise ValueError("these are not the rows of these slots")
-        with nogil:
+        with cython.critical_section(self):
             for i in range(slots.shape[0]):
                 if not 0 <= offsets[i] <= offsets[i + 1] <= total:
                     raise ValueError("the offsets are not those of these entries")
-                row, count = self.at(slots[i]), offsets[i + 1] - offsets[i]
-                free(row.entries)
-                row[0] = SparseRow(<char *>malloc(count * (column_size + value_size) + 1), 0)
-                if row.entries == NULL:
-                    raise MemoryError
-                memcpy(row.entries, columns.data + offsets[i] * column_size, count * column_size)
-                memcpy(row.entries + count * column_size, values.data + offsets[i] * value_size,
-                       count * value_size)
-                row.count = count
-
-    def take(self, const int64_t[:] slots):
-        cdef size_t column_size = self.column_type.itemsize, value_size = self.value_type.itemsize
-        cdef Py_ssize_t i
-        cdef SparseRow *row
-        new_offsets = np.zeros(slots.shape[0] + 1, np.int64)
-        cdef int64_t[::1] offsets = new_offsets
-        for i in range(slots.shape[0]):
-            offsets[i + 1] = offsets[i] + self.at(slots[i]).count
-        cdef cnp.ndarray columns = np.empty(offsets[slots.shape[0]], self.column_type)
-        cdef cnp.ndarray values = np.empty(offsets[slots.shape[0]], self.value_type)
+                self.resize(self.at(slots[i]), offsets[i + 1] - offsets[i])
         with nogil:
             for i in range(slots.shape[0]):
-                row = &self.rows[slots[i]]
-                if row.count:
-                    memcpy(columns.data + offsets[i] * column_size, row.entries,
-                           row.count * column_size)
-                    memcpy(values.data + offsets[i] * value_size,
-                           row.entries + row.count * column_size, row.count * value_size)
-        return new_offsets, columns, values
+                page, at = self.rows[slots[i]].first, offsets[i]
+                while page:
+                    count = min(offsets[i + 1] - at, self.page_entries)
+                    memcpy(page + 1, values.data + at * size, count * size)
+                    memcpy(<char *>(page + 1) + self.page_entries * size,
+                           columns.data + at * column_size, count * column_size)
+                    page, at = page.following, at + count
+
+    def scatter(self, const int64_t[:] slots, cnp.ndarray out not None):
+        cdef size_t size = self.value_size, row_size = self.width * size
+        cdef Py_ssize_t i
+        cdef int64_t left, count
+        cdef Page *page
+        cdef char *dense
+        cdef char *values
+        cdef char *columns
+        if not (cnp.PyArray_ISCARRAY(out)
+                and <size_t>cnp.PyArray_NBYTES(out) == slots.shape[0] * row_size):
+            raise ValueError("the target is not of these rows")
+        with nogil:
+            for i in range(slots.shape[0]):
+                page, left = self.at(slots[i]).first, self.at(slots[i]).count
+                dense = out.data + i * row_size
+                memset(dense, 0, row_size)
+                while page:
+                    count, values = min(left, self.page_entries), <char *>(page + 1)
+                    columns = values + self.page_entries * size
+                    if self.column_size == 2 and size == 4:  # constants make each copy one move
+                        place(dense, columns, 2, values, 4, count)
+                    else:
+                        place(dense, columns, self.column_size, values, size, count)
+                    page, left = page.following, left - count

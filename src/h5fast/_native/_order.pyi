@@ -27,14 +27,16 @@ def even_permutation(length: int, key: int) -> _Integers:
 class Mixer:
     """The bookkeeping of a rolling buffer: the row in each slot, and the next sample to leave.
 
-    Samples leave at random or, with no key, as they came. A slot is free once every sample that
-    needs its row has left.
+    Samples leave at random during a lap, and otherwise as they came. A slot is free once every
+    sample that needs its row has left.
     """
 
     free: int  # slots
     waiting: int  # samples
     ready: int  # those of them that may leave
-    def __new__(cls, capacity: int, key: int | None) -> Mixer: ...
+    def __new__(cls, capacity: int) -> Mixer: ...
+    def start_lap(self, length: int, key: int) -> None:
+        """The oldest `length` samples, some of which may be yet to come, are the next to leave."""
     def admit(
         self, samples: _Integers, starts: _Integers, stops: _Integers, fresh: _Integers
     ) -> tuple[_Integers, _Integers]:

@@ -152,10 +152,10 @@ cdef class Mixer:
     cdef int64_t capacity, head
     cdef int32_t freed_count, first_unused
     cdef uint64_t state
-    cdef bint is_random
+    cdef int64_t in_lap  # how many samples must leave before any later one may
     cdef readonly int64_t free, ready, waiting
 
-    def __cinit__(self, int64_t capacity, key):
+    def __cinit__(self, int64_t capacity):
         if not 0 < capacity <= INT32_MAX:
             raise ValueError(f"a buffer cannot have {capacity} slots")
         self.memory = np.empty(capacity * (sizeof(Slot) + sizeof(Waiting) + 4), np.uint8)
@@ -163,7 +163,9 @@ cdef class Mixer:
         self.queue = <Waiting *>(self.slots + capacity)
         self.freed = <int32_t *>(self.queue + capacity)
         self.capacity = self.free = capacity
-        self.is_random, self.state = key is not None, key or 0
+
+    def start_lap(self, int64_t length, uint64_t key):
+        self.in_lap, self.state = length, key
 
     cdef inline Waiting *queued(self, int64_t place) noexcept nogil:
         place += self.head
@@ -235,16 +237,18 @@ cdef class Mixer:
         cdef bytearray memory = bytearray(count * sizeof(Waiting))
         cdef Waiting *chosen = <Waiting *><char *>memory
         cdef Waiting *place
+        cdef uint64_t choices
         cdef int32_t slot
         # In a loop of its own, one sample's cache miss need not wait for another's.
         for i in range(count):
-            place = self.queued(
-                (next_random(&self.state) >> 32) * self.ready >> 32 if self.is_random else 0)
+            choices = max(min(self.ready, self.in_lap - i), 0)
+            place = self.queued((next_random(&self.state) >> 32) * choices >> 32)
             chosen[i] = place[0]
             place[0] = self.queue[self.head]
             self.head = self.head + 1 if self.head + 1 < self.capacity else 0
             self.ready -= 1
         self.waiting -= count
+        self.in_lap -= count
         for i in range(count):
             samples[i], slot = chosen[i].sample, chosen[i].first_slot
             for row in range(chosen[i].rows):

@@ -10,8 +10,8 @@ _Integers = NDArray[np.int64]
 def may_repeat(offsets: _Integers, columns: NDArray[Any], width: int) -> bool:
     """False if no row has a column twice."""
 
-def order_by_row(rows: _Integers, starts: _Integers) -> _Integers:
-    """The stable order that sorts ``rows``, given where each row starts. Overwrites ``starts``."""
+def next_places(rows: NDArray[Any], ends: _Integers) -> _Integers:
+    """The place of each entry, which is at the end of its row so far. Advances ``ends``."""
 
 def take(entries: NDArray[Any], starts: _Integers, offsets: _Integers) -> NDArray[Any]:
     """A new array in which the entries from ``starts[i]`` lie between ``offsets[i : i + 2]``."""

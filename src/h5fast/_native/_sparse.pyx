@@ -38,15 +38,15 @@ def may_repeat(const int64_t[::1] offsets, const column_t[::1] columns, int64_t 
     return repeats
 
 
-def order_by_row(const int64_t[::1] rows, int64_t[::1] starts):
-    order = np.empty(rows.shape[0], np.int64)
-    cdef int64_t[::1] entries = order
+def next_places(const column_t[::1] rows, int64_t[::1] ends):
+    result = np.empty(rows.shape[0], np.int64)
+    cdef int64_t[::1] places = result
     cdef Py_ssize_t entry
     with nogil:
         for entry in range(rows.shape[0]):
-            entries[starts[rows[entry]]] = entry
-            starts[rows[entry]] += 1
-    return order
+            places[entry] = ends[rows[entry]]
+            ends[rows[entry]] += 1
+    return result
 
 
 def take(cnp.ndarray entries not None, const int64_t[::1] starts, const int64_t[::1] offsets):

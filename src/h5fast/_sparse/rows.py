@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,13 +54,18 @@ def offsets_of(counts: Integers) -> Integers:
     return np.concatenate([[0], counts]).cumsum()
 
 
-def from_entries(
-    rows: Integers, columns: NDArray[Any], values: NDArray[Any], shape: tuple[int, int]
+def from_bands(
+    bands: deque[tuple[NDArray[Any], ...]], counts: Integers, width: int, dtype: np.dtype[Any]
 ) -> SparseRows:
-    """From entries that are in range, in any order."""
-    offsets = offsets_of(np.bincount(rows, minlength=shape[0]))
-    order = _sparse.order_by_row(rows, offsets.copy())
-    return summed(SparseRows(offsets, columns[order], values[order], shape[1]))
+    """Uses up bands of rows, columns and values, which are in range. ``counts`` is of each row."""
+    offsets = offsets_of(counts)
+    columns, values = np.empty(offsets[-1], column_dtype(width)), np.empty(offsets[-1], dtype)
+    ends = offsets.copy()
+    while bands:
+        rows, band_columns, band_values = bands.popleft()
+        places = _sparse.next_places(rows, ends)
+        columns[places], values[places] = band_columns, band_values
+    return summed(SparseRows(offsets, columns, values, width))
 
 
 def summed(block: SparseRows) -> SparseRows:

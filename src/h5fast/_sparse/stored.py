@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,13 @@ from numpy.typing import NDArray
 from .._errors import FormatError, printable
 from .._h5py.dataset import Dataset
 from .._h5py.group import Group
+from .._native._arrays import allocate
 from .._native._nodes import check_limit
 from .._native._selection import Selection
 from .._read.transfer import Transfer
 from .._types.casting import Casting, kind_of, native
 from .._types.conversion import convert_checked
-from .rows import Integers, SparseRows, column_dtype, from_entries, offsets_of, summed
+from .rows import Integers, SparseRows, column_dtype, from_bands, offsets_of, summed
 
 _MEMBERS = ("data", "indices", "indptr")
 #: Up to this many offsets are read at once and kept, which saves each later read a plan.
@@ -25,7 +27,9 @@ _FEW_OFFSETS = 2**17
 #: Runs of fewer entries than this, on average, are quicker as one index array than as slices.
 _SHORT_RUN = 64
 #: A matrix that is stored by columns is searched this many entries at a time.
-_BAND_ENTRIES = 2**22
+_BAND_ENTRIES = 2**19
+
+NewArray = Callable[[tuple[int, ...], np.dtype[Any]], NDArray[Any]]
 
 
 def is_sparse(found: object) -> bool:
@@ -92,13 +96,15 @@ class StoredMatrix:
             fault = f"an index is out of range for an axis of length {self.line_length}"
             raise _damaged(self.indices, fault)
 
-    def _plan(self, transfer: Transfer, rows: Integers) -> SparseRows:
+    def _plan(self, transfer: Transfer, rows: Integers, new_array: NewArray) -> SparseRows:
         """Rising rows, which are there once the transfer has run, but are not yet checked."""
         starts, stops = self._bounds(rows)
         offsets = offsets_of(stops - starts)
         total = int(offsets[-1])
-        columns = transfer.allocate(self.indices._node, (total,), column_dtype(self.shape[1]))
-        values = transfer.allocate(self.data._node, (total,), self.dtype)
+        column_type = column_dtype(self.shape[1])
+        transfer.allocated += total * (column_type.itemsize + self.dtype.itemsize)
+        check_limit(self.data._node, transfer.allocated)
+        columns, values = new_array((total,), column_type), new_array((total,), self.dtype)
         for selection, place in _runs(starts, offsets) if total else ():
             transfer.add(self.indices._node, selection, columns[place])
             transfer.add(self.data._node, selection, values[place])
@@ -107,28 +113,45 @@ class StoredMatrix:
     def _search(self, rows: Integers, threads: int) -> SparseRows:
         """Rising rows of a matrix that is stored by columns, where any entry may be theirs."""
         offsets, width = self.offsets(), self.shape[1]
-        found = [(rows[:0], np.empty(0, column_dtype(width)), np.empty(0, self.dtype))]
-        held = 0
+        bands: deque[tuple[NDArray[Any], ...]] = deque()
+        counts, held = np.zeros(len(rows), np.int64), 0
+        index_type = column_dtype(self.line_length)
+        place_of = _finder(rows, index_type, self.nnz)
         for start in range(0, self.nnz if rows.size else 0, _BAND_ENTRIES):
             band = range(start, min(start + _BAND_ENTRIES, self.nnz))
-            indices = _read(self.indices, band, column_dtype(self.line_length), threads)
+            indices = _read(self.indices, band, index_type, threads)
             self._check_indices(indices)
-            hits = np.flatnonzero(np.isin(indices, rows))
+            places = place_of(indices)
+            hits = np.flatnonzero(places >= 0)
             if len(hits) * _SHORT_RUN < len(band):
                 values = _read(self.data, start + hits, self.dtype, threads)
             else:
                 values = _read(self.data, band, self.dtype, threads)[hits]
-            columns = np.searchsorted(offsets, start + hits, "right") - 1
-            places = np.searchsorted(rows, indices[hits])
-            found.append((places, columns.astype(column_dtype(width)), values))
-            held += sum(array.nbytes for array in found[-1])
+            first, last = offsets.searchsorted([start, band[-1]], "right") - 1
+            lengths = np.diff(hits.searchsorted(offsets[first : last + 2] - start))
+            columns = np.arange(first, last + 1, dtype=column_dtype(width)).repeat(lengths)
+            bands.append((places[hits], columns, values))
+            np.add.at(counts, bands[-1][0], 1)
+            held += sum(array.nbytes for array in bands[-1])
             check_limit(self.data._node, 2 * held)
-        places, columns, values = map(np.concatenate, zip(*found, strict=True))
-        return from_entries(places, columns, values, (len(rows), width))
+        return from_bands(bands, counts, width, self.dtype)
+
+
+def _finder(
+    rows: Integers, dtype: np.dtype[Any], entries: int
+) -> Callable[[NDArray[Any]], NDArray[Any]]:
+    """What gives the place of each index among these rising rows, or else -1."""
+    if rows.size and rows[-1] - rows[0] < entries:  # so a table is no longer than the search
+        table = np.full(rows[-1] - rows[0] + 3, -1, dtype)
+        table[rows - rows[0] + 1] = np.arange(len(rows))
+        return lambda indices: table.take(indices - int(rows[0] - 1), mode="clip")
+    return lambda indices: np.where(np.isin(indices, rows), rows.searchsorted(indices), -1)
 
 
 def read_rows(
-    requests: Iterable[tuple[StoredMatrix, range | Integers]], threads: int = 0
+    requests: Iterable[tuple[StoredMatrix, range | Integers]],
+    threads: int = 0,
+    new_array: NewArray = allocate,
 ) -> list[SparseRows]:
     """Rows that are in range, in any order, from any matrices. One plan reads all their entries.
 
@@ -143,8 +166,10 @@ def read_rows(
             wanted = np.arange(wanted.start, wanted.stop, wanted.step)
         rises = (wanted[1:] > wanted[:-1]).all()
         rows, order = (wanted, None) if rises else np.unique(wanted, return_inverse=True)
-        block = matrix._search(rows, threads) if matrix.by_columns else matrix._plan(transfer, rows)
-        planned.append((matrix, block, order))
+        if matrix.by_columns:
+            planned.append((matrix, matrix._search(rows, threads), order))
+        else:
+            planned.append((matrix, matrix._plan(transfer, rows, new_array), order))
     transfer.run(threads)
 
     blocks = []
