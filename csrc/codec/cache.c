@@ -16,6 +16,7 @@ enum {
 
 typedef struct {
   _Atomic int64_t budget;
+  char padding[64]; /* so that using chunks does not take the budget from other cores' caches */
   h5fast_lru chunks;
 } pool;
 

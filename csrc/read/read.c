@@ -138,17 +138,19 @@ static bool is_fast(const h5fast_request *request) {
 static h5fast_status read_stored(const h5fast_request *requests, size_t count, h5fast_call *call,
                                  h5fast_error *error) {
   h5fast_status status = H5FAST_OK;
-  size_t entered = 0;
+  size_t entered = 0, slot = 0; /* a thread counts its calls in the same slot of every source */
   bool are_all_fast = true;
   for (; entered < count && status == H5FAST_OK; entered++) {
     const h5fast_object *dataset = requests[entered].dataset;
     h5fast_source *source = dataset->file->source;
     are_all_fast &= is_fast(&requests[entered]);
     if (!begins_file(requests, entered)) continue;
-    if (dataset->file->closed || !h5fast_source_enter(source)) {
+    h5fast_call_count *calls = dataset->file->closed ? NULL : h5fast_source_begin_call(source);
+    if (!calls) {
       status = h5fast_file_fail_closed(dataset->file, dataset->name, error);
       break;
     }
+    slot = (size_t)(calls - source->calls);
     /* Touching a mapping past the file's new end would kill the process. */
     if (h5fast_source_is_volatile(source))
       status = h5fast_source_verify(source, dataset->name, error);
@@ -162,7 +164,8 @@ static h5fast_status read_stored(const h5fast_request *requests, size_t count, h
   for (size_t i = 0; i < entered; i++) {
     if (!begins_file(requests, i)) continue;
     status = check_unchanged(requests[i].dataset, status, error);
-    h5fast_source_leave(requests[i].dataset->file->source);
+    h5fast_source *source = requests[i].dataset->file->source;
+    h5fast_source_end_call(source, &source->calls[slot]);
   }
   return status;
 }

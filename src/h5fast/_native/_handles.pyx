@@ -4,8 +4,9 @@ cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject, PyTypeObject
+from cpython.pystate cimport PyThreadState, PyThreadState_Get
 from cpython.ref cimport Py_INCREF
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from ._core cimport *
@@ -30,31 +31,41 @@ cdef extern from "<stdatomic.h>":
     int memory_order_release
     void atomic_store_explicit(atomic_bool *flag, bint value, int order)
 
+cdef extern from "Python.h":
+    bint CYTHON_COMPILING_IN_CPYTHON_FREETHREADING
+    uint64_t PyThreadState_GetID(PyThreadState *state)
+
 # Without the GIL, threads contend for the reference count of any object that they all use. So
-# f[name] borrows these classes, which are by h5fast_kind, and its group's node.
-cdef PyTypeObject *CLASSES[4]
+# f[name] borrows its class and its group's node, and holds its file through a lease: a tuple that
+# has the file, and that the group keeps for one thread.
+cdef PyTypeObject *CLASSES[4]  # by h5fast_kind
 
 
 @cython.no_gc_clear
 cdef class Handle:
-    cdef FileHandle file
+    cdef PyObject *file
+    cdef object keeper  # of `file`: itself, or a lease
+    cdef dict leases  # by thread
     cdef Node node
-    cdef atomic_bool is_bound  # once it is true, any thread may read the two above
+    cdef atomic_bool is_bound  # once it is true, any thread may read the others
 
     def __dealloc__(self):
         if self.is_bound:
             h5fast_shelf_hold(self.node.pointer.shelf, -1)
 
     def _bind(self, FileHandle file not None, Node node not None):
-        self.bind(file, node)
+        self.bind(<PyObject *>file, file, node)
 
-    cdef inline void bind(self, FileHandle file, Node node) noexcept:
+    cdef inline int bind(self, PyObject *file, keeper, Node node) except -1:
+        if CYTHON_COMPILING_IN_CPYTHON_FREETHREADING and node.pointer.kind == H5FAST_GROUP:
+            self.leases = {}
         # Nodes outlive their use, so only handles say which datasets the program holds open.
         h5fast_shelf_hold(node.pointer.shelf, 1)
         if self.is_bound:
             h5fast_shelf_hold(self.node.pointer.shelf, -1)
-        self.file, self.node = file, node
+        self.file, self.keeper, self.node = file, keeper, node
         atomic_store_explicit(&self.is_bound, True, memory_order_release)
+        return 0
 
     cdef inline int ensure_bound(self) except -1:
         return 0 if self.is_bound else self.restore()
@@ -64,11 +75,11 @@ cdef class Handle:
         file, node = self._find_again()
         with cython.critical_section(self):
             if not self.is_bound:  # or another thread came first, and is using what it found
-                self.bind(<FileHandle?>file, <Node?>node)
+                self.bind(<PyObject *>file, <FileHandle?>file, <Node?>node)
         return 0
 
     cdef Node open_node(self, error=_errors.ClosedError):
-        if not self.is_bound or self.file.pointer.closed:
+        if not self.is_bound or self.node.pointer.file.closed:
             self._require_open(error)
             self.ensure_bound()
         return self.node
@@ -80,7 +91,7 @@ cdef class Handle:
     @property
     def _file(self):
         self.ensure_bound()
-        return self.file
+        return <FileHandle>self.file
 
     @property
     def _node(self):
@@ -95,30 +106,42 @@ def register_classes(group, dataset, datatype):
 
 
 cpdef wrap(FileHandle file, Node node):
+    return new_handle(<PyObject *>file, file, node)
+
+
+cdef inline new_handle(PyObject *file, keeper, Node node):
     cdef PyTypeObject *cls = CLASSES[<int>node.pointer.kind]
     cdef Handle handle = cls.tp_new(<type>cls, <PyObject *>(), NULL)
-    handle.bind(file, node)
+    handle.bind(file, keeper, node)
     return handle
 
 
 cdef class GroupHandle(Handle):
     def __getitem__(self, name):
         self.ensure_bound()
-        if type(name) is not str or not name or self.file.pointer.closed:
+        if type(name) is not str or not name or self.node.pointer.file.closed:
             return self._getitem(name)
-        cdef PyObject *group = <PyObject *>self.node
-        node = self.file.lookup(<Node>group, name, True)
-        return wrap(self.file.holder(node), node)
+        return self.member(name, True)
 
     def _value(self, name):
         PyErr_CheckSignals()  # list(group.values()) runs no bytecode between values
-        if type(name) is not str or not self.is_bound or self.file.pointer.closed:
+        if type(name) is not str or not self.is_bound or self.node.pointer.file.closed:
             return self._get(name)
         try:
-            node = self.file.lookup(self.node, name, False)
+            return self.member(name, False)
         except _errors.NotFoundError:
             return None
-        return wrap(self.file.holder(node), node)
+
+    cdef inline member(self, name, bint suggest):
+        cdef PyObject *group = <PyObject *>self.node
+        node = (<FileHandle>self.file).lookup(<Node>group, name, suggest)
+        if not CYTHON_COMPILING_IN_CPYTHON_FREETHREADING or (
+                node.pointer.file != self.node.pointer.file):
+            return wrap((<FileHandle>self.file).holder(node), node)
+        # Python keeps integers this small for ever, so these keys have no count either.
+        cdef uint8_t thread = PyThreadState_GetID(PyThreadState_Get())
+        lease = self.leases.get(thread) or self.leases.setdefault(thread, (<object>self.file,))
+        return new_handle(self.file, lease, node)
 
     cpdef Link _find_link(self, name):
         path = encode_name(name)

@@ -82,7 +82,12 @@ cdef object plain_dtype(const h5fast_type *stored):
         return None
     if stored.dtype == H5FAST_BF16:
         return None
-    return (SWAPPED_DTYPES if stored.swapped else NATIVE_DTYPES)[stored.dtype]
+    return dtype_in_order(stored)
+
+
+cdef inline object dtype_in_order(const h5fast_type *stored):
+    cdef int number = stored.dtype
+    return SWAPPED_DTYPES[number] if stored.swapped else NATIVE_DTYPES[number]
 
 
 cdef tuple shape_of(int rank, const int64_t *lengths):
@@ -267,7 +272,7 @@ cdef class Node:
             return OPAQUE_PAIR
         if stored.type_class == H5FAST_CLASS_BOOL:
             return NATIVE_DTYPES[H5FAST_BOOL]
-        return (SWAPPED_DTYPES if stored.swapped else NATIVE_DTYPES)[stored.dtype]
+        return dtype_in_order(stored)
 
 
 cdef str registered_name(int filter_id):
