@@ -135,13 +135,15 @@ def _route(
 
 @functools.lru_cache(256)
 def _proxy_for(scheme: str, host: str, server: str, environment: object) -> str | None:
-    proxies = urllib.request.getproxies()
+    # Only the variables: asking macOS for its own settings can crash a forked child.
+    proxies = urllib.request.getproxies_environment()
     for network in proxies.get("no", "").split(","):
         with suppress(ValueError):  # one of them is a name
             address = ipaddress.ip_address(host.strip("[]"))
             if address in ipaddress.ip_network(network.strip(), strict=False):
                 return None
-    return None if urllib.request.proxy_bypass(server) else proxies.get(scheme, proxies.get("all"))
+    is_direct = urllib.request.proxy_bypass_environment(server)  # type: ignore[attr-defined]
+    return None if is_direct else proxies.get(scheme, proxies.get("all"))
 
 
 @functools.cache
