@@ -152,6 +152,7 @@ class TestUnwritten:
         with h5fast.File(tmp_path / "x.h5") as file:
             yield file, 0 if request.param == "contiguous" else 81
 
+    @pytest.mark.linux
     @pytest.mark.parametrize(
         "read",
         [lambda f: f["x"][...], lambda f: f["x"].read(dtype="f8"), lambda f: h5fast.load(f)["x"]],

@@ -62,6 +62,7 @@ def test_values(path, index, dtype, threads):
             assert_array_equal(file["x"].read(index, dtype=dtype), VALUES[index])
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize(("setting", "fewest", "most"), [("1", 0, 30), ("0", 600, 630)])
 def test_system_calls(path, rings, setting, fewest, most):
     code = """
@@ -83,6 +84,7 @@ def test_files_take_turns_on_many_threads(tmp_path):
             assert_array_equal(rows, VALUES[ROWS] + turn % 3)
 
 
+@pytest.mark.linux
 def test_parent_and_child_read_at_once(path, rings):
     code = """
         import os, sys, numpy as np, h5fast

@@ -80,6 +80,7 @@ for _ in range(2):
 """
 
 
+@pytest.mark.linux
 def test_cold_data_on_overlayfs_is_announced_to_storage(tmp_path, preload):
     for name in ("top", "bottom", "merged"):
         (tmp_path / name).mkdir()
