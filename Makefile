@@ -41,7 +41,7 @@ comma := ,
 c_build := build/c-$(LIBRARIES)$(subst $(comma),-,$(SANITIZE:%=-%))
 
 .PHONY: help demo test test-python test-c test-sanitized test-packaging lint format bench wheel sdist develop \
-	libraries all-packages clean test-posix test-macos test-device offline from-wheels lint-workflows lock
+	libraries all-packages clean test-posix test-macos test-device offline from-wheels build-folder lint-workflows lock
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/.group-%
@@ -126,6 +126,9 @@ develop: $(installed)
 # Any target on Python without the GIL, such as develop-free-threaded or test-python-free-threaded.
 %-free-threaded: | $(free_threaded)
 	@$(MAKE) --no-print-directory $* PYTHON=$(free_threaded) VENV=.venv-free-threaded
+
+build-folder:
+	@echo build/install-$(LIBRARIES)-$(python_id)
 
 libraries: $(prefix_file)
 
