@@ -73,6 +73,15 @@ def test_the_layout_of_10x(tmp_path, buffer_bytes):
         assert batch["barcode"].tolist() == [f"AAAC{row}-1" for row in batch["i"]]
 
 
+@pytest.mark.parametrize("width", [2**16, 2**16 + 1])
+def test_the_last_column_of_a_wide_matrix(tmp_path, width):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["data"], file["indices"], file["indptr"] = [7, 8], [width - 1, 1], [0, 2]
+        file["shape"] = width, 1
+    (batch,) = Loader(tmp_path / "a.h5", ["."], 1)
+    assert (np.flatnonzero(batch["."]).tolist(), batch["."][0, -1]) == ([1, width - 1], 7)
+
+
 @pytest.mark.parametrize("field", ["X", "layers/dense", "matrix"])
 def test_a_gene_must_have_one_column_in_every_part(tmp_path, field):
     spellings = {"a": GENES, "lower": [gene.lower() for gene in GENES], "turned": GENES[::-1]}
@@ -93,5 +102,7 @@ def test_codes_are_checked(tmp_path):
             file["obs/__categories/old"] = file["obs/kind/categories"] = categories
     with pytest.raises(h5fast.DTypeError, match="code 0 means b'T'"):
         Loader(tmp_path / "*", ["obs/old"], 4)
+    with pytest.raises(h5fast.DTypeError, match="for numbers, name its member 'codes'"):
+        Loader(tmp_path / "a", [Field("obs/kind", dtype="i8")], 4)
     with pytest.raises(h5fast.FormatError, match="b: /obs/kind/codes: a code has no category"):
         list(Loader(tmp_path / "*", ["obs/kind"], 4))

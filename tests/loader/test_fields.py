@@ -203,6 +203,8 @@ def test_subsets_and_samples_of_ones_own_choice(tmp_path):
             h5fast.LimitError,
             "a.h5",
         ),
+        ({"fields": {"x"}}, TypeError, r"sorted\(fields\)"),
+        ({"parts": {"."}}, TypeError, r"sorted\(parts\)"),
         ({"subset": []}, ValueError, "subset is empty"),
         ({"drop_last": True, "batch_size": 9}, ValueError, "drop_last leaves no batch"),
         ({"subset": [True]}, ValueError, "mask of 1, but there are 8"),
@@ -234,6 +236,12 @@ def test_a_code_must_mean_the_same_in_every_part(tmp_path, field):
         assert next(iter(loader))[field].tolist() == [1, 0, 1, 0]
     with pytest.raises(h5fast.DTypeError, match=r"other\.h5.*code 0 means b?'NK'.*a\.h5"):
         h5fast.Loader(tmp_path / "*.h5", [field], 4)
+
+
+def test_patterns_that_overlap_repeat_no_part(tmp_path):
+    path = write(tmp_path / "a.h5", demo_1=[1], demo_2=[2], demo_10=[10])
+    (batch,) = Loader(path, ["."], 9, parts=["demo_?", "demo_*"])
+    assert batch["."].tolist() == [1, 2, 10]
 
 
 def test_a_data_loaders_option_is_explained():

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 import h5fast
 from h5fast import Loader
-from support.isolation import open_descriptors, run_python
+from support.isolation import bytes_read, open_descriptors, run_python
 
 SMALL = {"shuffle": True, "index": "i", "buffer_bytes": 300_000}
 WAYS = pytest.mark.parametrize("name", ["raw", "packed"])
@@ -134,6 +134,19 @@ def test_ctrl_c_a_fork_and_exit_while_it_reads_ahead(shards, name):
         next(batches := iter(make()))
     """
     assert run_python(code, shards, name) == "1"
+
+
+@pytest.mark.parametrize("field", ["sparse", h5fast.Field("packed", dtype="g")])
+def test_filling_the_buffer_stops_when_it_is_not_wanted(shards, field):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    loader = Loader(shards, [field], 64, shuffle=True)
+    jobs = loader._batcher.jobs(4096, loader._share, loader._keys(0), 0, interrupt)
+    start = bytes_read()
+    with pytest.raises(KeyboardInterrupt):
+        next(jobs)
+    assert bytes_read() - start < 100_000
 
 
 def test_memory_stays_within_the_buffer_whatever_the_data(tmp_path):

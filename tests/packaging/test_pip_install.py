@@ -33,7 +33,9 @@ def test_without_conda_unpacks_debians_packages(
 ):
     environment = Environment(tmp_path / "venv", find_python("3.10"), fresh_machine)
     # This one runs Cython itself, even if CI shares its output.
-    environment.install(source, "numpy==1.26.*", H5FAST_GENERATED_C="", **AS_A_USER, **without_conda)
+    environment.install(
+        source, "numpy==1.26.*", H5FAST_GENERATED_C="", **AS_A_USER, **without_conda
+    )
     assert [path.name for path in (source / ".deps").iterdir()] == ["debian"]
     shutil.rmtree(source)
     environment.assert_self_contained(models)

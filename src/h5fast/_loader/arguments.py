@@ -16,6 +16,11 @@ def at_least(least: int, name: str, value: Any) -> int:
     return number
 
 
+def refuse_set(name: str, value: object) -> None:
+    if isinstance(value, set | frozenset):
+        raise TypeError(f"a set's order differs from one process to the next; pass sorted({name})")
+
+
 def rank_in_world(rank: Any, world_size: Any) -> tuple[int, int]:
     rank, world_size = at_least(0, "rank", rank), at_least(1, "world_size", world_size)
     if rank >= world_size:

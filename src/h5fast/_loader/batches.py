@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -85,8 +85,8 @@ class Batcher:
         buffered = strategy.resident + (strategy.rolling.columns if strategy.rolling else [])
         self._watched = [column.nodes for column in buffered if not column.is_remote]
         self._is_remote = any(column.is_remote for column in columns)
-        #: How many batches to make at once.
-        self.workers = min(threads, 2)
+        #: How many batches to make at once. A rolling buffer serves one, and reads meanwhile.
+        self.workers = 1 if strategy.rolling else min(threads, 2)
         fetched = [c for c in columns if c.is_remote and c not in strategy.resident]
         if fetched and not strategy.rolling:
             batch_bytes = batch_size * sum(column.row_bytes for column in fetched)
@@ -108,10 +108,6 @@ class Batcher:
         source = self._rolling_jobs if self._strategy.rolling else self._plain_jobs
         return source(total, share, keys, first, Call(self._threads, poll))
 
-    def _share_of(self, call: Call) -> Call:
-        """For one of the batches that are made at once."""
-        return call._replace(threads=-(-call.threads // self.workers))
-
     def _groups(self, total: int, share: Share, keys: Keys, first: int) -> Iterator[Located]:
         """All that remains of a sequential or uniform pass."""
         start, stop = (share.start + share.before(step) for step in (first, share.steps))
@@ -127,6 +123,7 @@ class Batcher:
             self._residents.require(self._groups(total, share, keys, first), call)
         row_bytes = sum(column.row_bytes for column in resident)
         group = max(min(_GROUP_SAMPLES, _GROUP_BYTES // max(row_bytes, 1)) // share.batch_size, 1)
+        own_call = call._replace(threads=-(-call.threads // self.workers))
         for step in range(first, share.steps, group):
             cuts = [share.before(s) for s in range(step, min(step + group, share.steps) + 1)]
             ends = share.start + cuts[0], share.start + cuts[-1]
@@ -134,7 +131,7 @@ class Batcher:
             self._residents.require([located], call)
             for run in map(slice, np.subtract(cuts, cuts[0]), np.subtract(cuts[1:], cuts[0])):
                 batch = Located(*(each[run] for each in located))
-                yield partial(self._make, batch, {}, keys, self._share_of(call))
+                yield partial(self._make, batch, {}, keys, own_call)
 
     def _rolling_jobs(self, total: int, share: Share, keys: Keys, first: int, call: Call) -> Jobs:
         strategy, plan = self._strategy, self._strategy.rolling
@@ -148,10 +145,9 @@ class Batcher:
             ends = (share.start + share.before(step) for step in (first, share.steps))
             reads = reads_in_order(strategy, plan, keys, *ends)
         buffer = RollingBuffer(plan, reads, self._buffer_pool, call)
-        poll: Callable[[int, int], object] | Any = call.poll
         try:
             for step in range(min(laps, default=first), share.steps):
-                poll(step, share.steps)
+                call.stop_if_unwanted()
                 if step in laps:
                     buffer.start_lap(laps[step], key_of(keys.mixing, step))
                 if step == first:
@@ -166,7 +162,7 @@ class Batcher:
                     for each in self.collators
                     if each.column in plan.columns
                 }
-                yield buffer.protect(partial(self._make, located, held, keys, self._share_of(call)))
+                yield partial(self._make, located, held, keys, call)
         finally:
             buffer.close()
 

@@ -68,6 +68,7 @@ class Resident:
         return [partial(self._read, blocks[run], lengths[run], call) for run in runs]
 
     def _read(self, blocks: Integers, lengths: Integers, call: Call) -> None:
+        call.stop_if_unwanted()
         rows = ramps(lengths) + self._edges[blocks].repeat(lengths)
         self.column.load(self.store, rows, rows, call)
         self.is_missing[blocks] = False
@@ -116,17 +117,16 @@ class RollingBuffer:
         self.start_lap = self._mixer.start_lap
         self._stores: dict[str, Any] = {}
         self._under_way: deque[tuple[int, Task | None]] = deque()
-        self._copied: list[threading.Event] = []
         self._prepare(next(reads, None))
 
     def start_reading(self) -> None:
         """Until now, batches were only skipped. Read the rows that are still to come."""
         plan = self._plan
         self._stores = {c.key: c.new_store(plan.slots, self._pool) for c in plan.columns}
-        self._load(*self._mixer.held(), ())
+        self._load(*self._mixer.held())
 
     def draw(self, count: int) -> tuple[Integers, Integers]:
-        """The next batch's samples and their slots, which the next call may fill again."""
+        """The next batch's samples and their slots, which are good until the next call."""
         mixer = self._mixer
         while self._next is not None:
             room = min(mixer.free, self._plan.slots - mixer.waiting)
@@ -145,19 +145,6 @@ class RollingBuffer:
             first = self._numbering.window(located, self._plan.reach[:1])
             slots = np.take_along_axis(slots, self._numbering.window(located, offsets) - first, 1)
         return Held(self._stores[column.key], slots)
-
-    def protect(self, copy: Callable[[], Any]) -> Callable[[], Any]:
-        """``copy``, for any thread to call. Until it ends, no read overwrites the drawn slots."""
-        copied = threading.Event()
-        self._copied = [*(each for each in self._copied if not each.is_set()), copied]
-
-        def call() -> Any:
-            try:
-                return copy()
-            finally:
-                copied.set()
-
-        return call
 
     def close(self) -> None:
         for _, task in self._under_way:
@@ -182,8 +169,7 @@ class RollingBuffer:
     def _admit(self, count: int) -> None:
         assert self._next is not None
         rows, slots = self._mixer.admit(*(each[:count] for each in self._next))
-        task = Task(self._load, rows, slots, self._copied) if self._stores else None
-        self._under_way.append((count, task))
+        self._under_way.append((count, Task(self._load, rows, slots) if self._stores else None))
         rest = self._next[0][count:]
         self._prepare(rest if len(rest) else next(self._reads, None))
         if len(self._under_way) > self._plan.reads:
@@ -195,11 +181,9 @@ class RollingBuffer:
             task.wait()
         self._mixer.release(count)
 
-    def _load(self, rows: Integers, slots: Integers, copied: Iterable[threading.Event]) -> None:
+    def _load(self, rows: Integers, slots: Integers) -> None:
         order = rows.argsort(kind="stable")
         rows, slots = rows[order], slots[order]
-        for each in copied:
-            each.wait()
         pieces = (
             partial(each.load, self._stores[each.key], slots[run], rows[run], self._call)
             for each in self._plan.columns

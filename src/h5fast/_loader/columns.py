@@ -34,6 +34,10 @@ class Call(NamedTuple):
     threads: int = 0
     poll: Callable[[int, int], object] | None = None
 
+    def stop_if_unwanted(self) -> None:
+        if self.poll is not None:
+            self.poll(0, 0)
+
 
 class Unpacked(NamedTuple):
     """A batch's rows, as an array: sample i has ``array[slots[i]]``, up to ``shapes[i]``."""

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .._types.casting import Casting, check_casting
-from .arguments import at_least
+from .arguments import at_least, refuse_set
 
 Window = int | Sequence[int]
 
@@ -100,6 +100,7 @@ def crop_of(field: Field) -> list[int | None]:
 def as_fields(fields: Any, window: Window | None) -> dict[str, Field]:
     """A Loader's ``fields`` by their keys, each with the Loader's window if it has none."""
     offsets_of(window)
+    refuse_set("fields", fields)
     named: dict[str, Field] = {}
     if isinstance(fields, str | Field):
         fields = [fields]

@@ -10,6 +10,7 @@ from typing import Any
 from .._errors import refuse_h5py_object
 from .._open.options import label_of
 from .._open.url_text import is_url
+from .arguments import refuse_set
 
 
 def matching_files(pattern: str | os.PathLike[str]) -> list[str]:
@@ -33,8 +34,7 @@ def list_sources(source: Any) -> list[Any]:
     refuse_h5py_object(source)
     if isinstance(source, str | os.PathLike):
         return matching_files(source)
-    if isinstance(source, set | frozenset):
-        raise TypeError("a set's order differs from one process to the next; pass sorted(source)")
+    refuse_set("source", source)
     # A generator, such as Path.glob's, is a list; a file object, which also iterates, is not.
     is_iterator = hasattr(source, "__next__") and not hasattr(source, "read")
     if not (is_iterator or isinstance(source, list | tuple)):

@@ -161,6 +161,7 @@ class ItemColumn(_ValueColumn):
     def load(self, store: Any, slots: Integers, rows: Integers, call: Call) -> None:
         parts = intervals_of(self.numbering.row_starts, rows)
         for start, stop in pairwise(runs_of(parts, step=0).tolist()):
+            call.stop_if_unwanted()
             part = int(parts[start])
             values = self._read(part, rows[start:stop] - self.numbering.row_starts[part], call)
             self._put(store, slots[start:stop], part, values)

@@ -25,7 +25,7 @@ from .._open.credentials import guarded
 from .._open.url_text import is_url
 from .._open.urls import at_one_commit
 from . import state as _state
-from .arguments import at_least, rank_in_world
+from .arguments import at_least, rank_in_world, refuse_set
 from .batches import Batcher, column_of
 from .delivery import Delivery
 from .explaining import LoaderExplanation, explain
@@ -124,6 +124,8 @@ class Loader:
                 "device, and has transform= and read() for your own collating and sampling"
             )
         named = as_fields(fields, window)
+        refuse_set("parts", parts)
+        parts = [parts] if isinstance(parts, str) else list(parts)
         batch_size = at_least(1, "batch_size", batch_size)
         if isinstance(buffer_bytes, float) and math.isfinite(buffer_bytes):  # such as 4e9
             buffer_bytes = int(buffer_bytes)
@@ -145,7 +147,7 @@ class Loader:
         sources = at_one_commit(list_sources(source), file_options)
         self._opening = guarded([_absolute(each) for each in sources], file_options)
         self._arguments = {
-            "parts": parts if isinstance(parts, str) else (parts := list(parts)),
+            "parts": parts,
             "index": index,
             "transform": transform,
             "framework": framework,

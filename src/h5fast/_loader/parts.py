@@ -7,7 +7,7 @@ import hashlib
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -27,6 +27,7 @@ from .._open.options import label_of
 from .._open.transport import CONCURRENCY
 from .._open.url_text import is_url
 from .._sparse.stored import StoredMatrix, is_sparse
+from .._types.casting import as_dtype, kind_of
 from .._types.dtypes import Empty
 from .field import Field
 from .labels import Vocabulary, categories_of
@@ -65,7 +66,7 @@ class Survey:
     def __init__(
         self,
         sources: list[Any],
-        parts: str | Sequence[str],
+        patterns: list[str],
         fields: dict[str, Field],
         by_rows: bool,
         options: dict[str, Any],
@@ -80,7 +81,6 @@ class Survey:
         #: The most that a plan may use.
         self.threads = sys.maxsize
         self._options, self._stack, self._cores = options, stack, configuration()["threads"]
-        patterns = [parts] if isinstance(parts, str) else list(parts)
         with ExitStack() as cleanup:
             each: Callable[..., Iterator[Any]] = map
             if any(map(is_url, sources)):  # so that the round trips overlap
@@ -88,7 +88,7 @@ class Survey:
                 cleanup.callback(pool.shutdown, cancel_futures=True)
                 each = pool.map
             roots = each(self._open, sources, count())
-            matched = (part for root in roots for p in patterns for part in _match(root, p))
+            matched = (part for root in roots for part in _match_all(root, patterns))
             for part, found in each(partial(_find_all, fields), matched):
                 if found and (length := _length_of(found, by_rows)):
                     self._add(part, found, length)
@@ -131,6 +131,17 @@ class Survey:
 
 def _is_pattern(text: str) -> bool:
     return re.search(r"[*?[]", text) is not None
+
+
+def _match_all(root: Part, patterns: list[str]) -> Iterator[Part]:
+    """A pattern does not take again what an earlier one has."""
+    taken: set[str] = set()
+    for pattern in patterns:
+        for part in _match(root, pattern):
+            if not (part.node.name in taken and _is_pattern(pattern)):
+                yield part
+            if len(patterns) > 1:
+                taken.add(part.node.name)
 
 
 def _match(root: Part, pattern: str) -> Iterator[Part]:
@@ -196,6 +207,8 @@ def _find(part: Part, field: Field) -> _Found:
     if is_sparse(group := wrap(*owner)):
         return _Found(owner, StoredMatrix(group))
     if node.kind == "group" and "codes" in group and "categories" in group:
+        if field.dtype is not None and kind_of(as_dtype(field.dtype)):
+            raise DTypeError(f"{node.where}: it gives labels; for numbers, name its member 'codes'")
         codes = Part(*owner.file.find(node, "codes"))
         return _Found(codes, None, categories_of(*codes))
     raise DTypeError(

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from .._errors import ShapeError
 from .._native._gather import SparseSlots
 from .._native._selection import Selection
+from .._sparse.rows import column_dtype
 from .._sparse.stored import StoredMatrix, read_rows
 from .columns import Call, Column, Unpacked, grain_of, runs_of
 from .field import Field, is_scaled
@@ -50,7 +51,7 @@ class SparseColumn(Column):
         self.is_plain = field.sel is ... and field.crop is None and not is_scaled(field)
         if self.is_plain:
             self.dtype = self.result_dtype
-        self._column_type = np.min_scalar_type(max(self._width, 1 << 8))
+        self._column_size = 2 if self._width <= 2**16 else column_dtype(self._width).itemsize
         self._row_entries = sum(int(each.nnz) for each in matrices) // numbering.row_count
         self._page_entries = 8 * (self._row_entries // (8 * _PAGES_PER_ROW) + 1)
         self._selection = Selection((self._width,), field.sel, self.where())
@@ -68,7 +69,7 @@ class SparseColumn(Column):
     def row_bytes(self) -> int:
         """On average."""
         entries = self._page_entries
-        page_bytes = _LINK_BYTES + entries * (self._column_type.itemsize + self.dtype.itemsize)
+        page_bytes = _LINK_BYTES + entries * (self._column_size + self.dtype.itemsize)
         return _SLOT_BYTES + page_bytes * max(self._row_entries + entries // 2, entries) // entries
 
     @property
@@ -85,7 +86,7 @@ class SparseColumn(Column):
     def new_store(self, slots: int, pool: Pool, parts: Any = None) -> SparseSlots:
         # A slab's pages cost nothing until they are used. Long rows may need a second slab.
         new_slab = partial(pool.take, ((slots + 1) * self.row_bytes,), np.dtype(np.uint8))
-        sizes = self._column_type.itemsize, self.dtype.itemsize
+        sizes = self._column_size, self.dtype.itemsize
         return SparseSlots(slots, self._width, *sizes, self._page_entries, new_slab)
 
     def load(self, store: SparseSlots, slots: Integers, rows: Integers, call: Call) -> None:
@@ -93,12 +94,9 @@ class SparseColumn(Column):
         rows = rows - self.numbering.row_starts[parts]
         runs = [slice(*run) for run in pairwise(runs_of(parts, step=0).tolist())]
         requests = [(self._matrices[parts[run.start]], rows[run]) for run in runs]
-        blocks = read_rows(requests, call.threads, self.scratch.take)
+        blocks = read_rows(requests, *call, self.scratch.take)
         for run, (matrix, _), block in zip(runs, requests, blocks, strict=True):
-            offsets, columns, values, _ = matrix.convert(block, self.dtype, self.field.casting)
-            narrow = self.scratch.take(columns.shape, self._column_type)
-            narrow[...] = columns
-            store.put(slots[run], offsets, narrow, values)
+            store.put(slots[run], *matrix.convert(block, self.dtype, self.field.casting)[:3])
 
     def unpack(self, store: SparseSlots, index: Integers) -> Unpacked:
         dense = self.scratch.take((index.size, self._width), self.dtype)

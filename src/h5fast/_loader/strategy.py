@@ -28,8 +28,8 @@ _LEAST_BLOCK_BYTES = 64 << 10
 _IN_ORDER_BYTES = 64 << 20
 #: A block also reads the rows that its last windows reach, so it is made this many times as long.
 _WINDOWS_PER_BLOCK = 8
-#: The buffer is refilled in this many reads, so that serving goes on: for a local mix, and else.
-_READS_PER_BUFFER = 32, 16
+#: The buffer is refilled in this many reads, in order and when mixing, so that serving goes on.
+_READS_PER_BUFFER = 8, 16
 _MOST_READ_SAMPLES, _MOST_REMOTE_READ_BYTES = 2**17, 24 << 20
 #: For local files, and for remote ones.
 _READS_AT_ONCE = 2, 5
@@ -195,8 +195,7 @@ def _plan_rolling(
     decodes_for = partial(_count_decodes, columns, reach, ascending)
     edges = min(candidates, key=partial(decodes_for, share))
 
-    reads_per_buffer = 8 if order != "blocks" else _READS_PER_BUFFER[is_remote]
-    read_samples = min(slots // reads_per_buffer, _MOST_READ_SAMPLES)
+    read_samples = min(slots // _READS_PER_BUFFER[order == "blocks"], _MOST_READ_SAMPLES)
     if is_remote:
         read_samples = min(read_samples, _MOST_REMOTE_READ_BYTES // row_bytes)
     own_blocks = -(-(len(edges) - 1) // job.world_size)

@@ -62,6 +62,6 @@ class SparseSlots:
     def put(
         self, slots: _Integers, offsets: _Integers, columns: NDArray[Any], values: NDArray[Any]
     ) -> None:
-        """The slots must differ, and the columns must be below the width."""
+        """The slots must differ, and the columns, of 4 or 8 bytes, must be below the width."""
     def scatter(self, slots: _Integers, out: NDArray[Any]) -> None:
         """Write these slots' rows to `out`, densely."""

@@ -232,11 +232,13 @@ cdef class SparseSlots:
     def put(self, const int64_t[:] slots, const int64_t[:] offsets, cnp.ndarray columns not None,
             cnp.ndarray values not None):
         cdef size_t column_size = self.column_size, size = self.value_size
-        cdef Py_ssize_t i
+        cdef Py_ssize_t i, entry
+        cdef char *to
         cdef int64_t at, count, total = min(len(columns), len(values))
         cdef Page *page
         if not (offsets.shape[0] == slots.shape[0] + 1
-                and <size_t>columns.itemsize == column_size and cnp.PyArray_ISCARRAY_RO(columns)
+                and <size_t>columns.itemsize == max(column_size, 4)
+                and cnp.PyArray_ISCARRAY_RO(columns)
                 and <size_t>values.itemsize == size and cnp.PyArray_ISCARRAY_RO(values)):
             raise ValueError("these are not the rows of these slots")
         with cython.critical_section(self):
@@ -250,8 +252,12 @@ cdef class SparseSlots:
                 while page:
                     count = min(offsets[i + 1] - at, self.page_entries)
                     memcpy(page + 1, values.data + at * size, count * size)
-                    memcpy(<char *>(page + 1) + self.page_entries * size,
-                           columns.data + at * column_size, count * column_size)
+                    to = <char *>(page + 1) + self.page_entries * size
+                    if column_size == 2:
+                        for entry in range(count):
+                            (<uint16_t *>to)[entry] = (<uint32_t *>columns.data)[at + entry]
+                    else:
+                        memcpy(to, columns.data + at * column_size, count * column_size)
                     page, at = page.following, at + count
 
     def scatter(self, const int64_t[:] slots, cnp.ndarray out not None):

@@ -16,6 +16,7 @@ from .._h5py.group import Group
 from .._native._arrays import allocate
 from .._native._nodes import check_limit
 from .._native._selection import Selection
+from .._read.progress import Callback
 from .._read.transfer import Transfer
 from .._types.casting import Casting, kind_of, native
 from .._types.conversion import convert_checked
@@ -110,7 +111,7 @@ class StoredMatrix:
             transfer.add(self.data._node, selection, values[place])
         return SparseRows(offsets, columns, values, self.shape[1])
 
-    def _search(self, rows: Integers, threads: int) -> SparseRows:
+    def _search(self, rows: Integers, threads: int, progress: Callback | None) -> SparseRows:
         """Rising rows of a matrix that is stored by columns, where any entry may be theirs."""
         offsets, width = self.offsets(), self.shape[1]
         bands: deque[tuple[NDArray[Any], ...]] = deque()
@@ -118,6 +119,8 @@ class StoredMatrix:
         index_type = column_dtype(self.line_length)
         place_of = _finder(rows, index_type, self.nnz)
         for start in range(0, self.nnz if rows.size else 0, _BAND_ENTRIES):
+            if progress is not None:
+                progress(start, self.nnz)
             band = range(start, min(start + _BAND_ENTRIES, self.nnz))
             indices = _read(self.indices, band, index_type, threads)
             self._check_indices(indices)
@@ -151,6 +154,7 @@ def _finder(
 def read_rows(
     requests: Iterable[tuple[StoredMatrix, range | Integers]],
     threads: int = 0,
+    progress: Callback | None = None,
     new_array: NewArray = allocate,
 ) -> list[SparseRows]:
     """Rows that are in range, in any order, from any matrices. One plan reads all their entries.
@@ -167,10 +171,10 @@ def read_rows(
         rises = (wanted[1:] > wanted[:-1]).all()
         rows, order = (wanted, None) if rises else np.unique(wanted, return_inverse=True)
         if matrix.by_columns:
-            planned.append((matrix, matrix._search(rows, threads), order))
+            planned.append((matrix, matrix._search(rows, threads, progress), order))
         else:
             planned.append((matrix, matrix._plan(transfer, rows, new_array), order))
-    transfer.run(threads)
+    transfer.run(threads, progress)
 
     blocks = []
     for matrix, block, order in planned:
