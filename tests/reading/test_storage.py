@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import h5fast
+from h5fast._native._calls import configuration
 from support.isolation import bytes_read
 from support.stored import Storage, write
 
@@ -126,6 +127,8 @@ class TestDecodedChunks:
             assert self.chunks_read(lambda: x[0, 1]) == 1
 
     def test_the_cache_belongs_to_the_file(self, path, noise, accelerate):
+        if not accelerate and configuration()["hdf5"] < (2, 2):
+            pytest.skip("each handle checks the chunks that this libhdf5 would not")
         with h5fast.File(path, accelerate=accelerate) as file:
             file["x"][1, 0]
             assert (
