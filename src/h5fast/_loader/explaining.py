@@ -77,8 +77,9 @@ def explain(
         if strategy.order == "uniform":
             advice.append("shuffle=True would mix blocks, and so decode far less")
 
+    parts = len(columns[0].nodes)
     lines = [
-        f"Samples: {samples:,}; parts: {len(columns[0].nodes):,}; batches an epoch: {steps:,}",
+        f"{samples:,} samples in {parts:,} part{'s' * (parts > 1)}; {steps:,} batches an epoch",
         f"Order: {order}",
         *(f"Field {key!r}: {_WAYS[way]}" for key, way in ways.items()),
         f"Buffer: {format_size(buffer_bytes)} of {format_size(job.buffer_bytes)}",
