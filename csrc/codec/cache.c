@@ -11,7 +11,8 @@ enum {
   OVERHEAD_BYTES = sizeof(h5fast_cached) + 4 * sizeof(h5fast_address_slot),
   LEAST_WEIGHT = 256, /* against a quota, which otherwise counts no overhead, as in h5py */
   SIGHTING_BITS = 15,
-  CREDIT_PER_REREAD = 4
+  CREDIT_PER_REREAD = 4,
+  MOST_HELD_SOURCES = 64 /* of a virtual dataset; h5py holds all, so its memory has no bound */
 };
 
 typedef struct {
@@ -35,6 +36,11 @@ struct h5fast_shelf {
   atomic_int handles, outside; /* the second counts its chunks that have left the pool */
   h5fast_address_set by_number;
   h5fast_lru chunks; /* those that have left the pool are the oldest */
+
+  h5fast_shelf *holder; /* NULL, or the virtual dataset that keeps it open */
+  h5fast_lru_node as_held;
+  h5fast_lru held; /* the shelves whose holder it is */
+  atomic_bool is_holder;
 
   bool is_filtered;
   atomic_bool stayed_open; /* since it last missed a chunk */
@@ -61,6 +67,7 @@ static h5fast_lru *list_of(const h5fast_cached *chunk) {
 
 static void drop_user(h5fast_shelf *shelf) {
   if (--shelf->users) return;
+  if (shelf->holder) h5fast_lru_remove(&shelf->holder->held, &shelf->as_held);
   if (!shelf->cache->is_closed) h5fast_address_set_remove(&shelf->cache->shelves, shelf->address);
   free(shelf);
 }
@@ -78,7 +85,7 @@ static void evict(h5fast_cached *chunk) {
 
 static int64_t quota_of(const h5fast_shelf *shelf) {
   const h5fast_cache *cache = shelf->cache;
-  if (!shelf->handles || !cache->pool->budget || cache->is_closed) return 0;
+  if ((!shelf->handles && !shelf->holder) || !cache->pool->budget || cache->is_closed) return 0;
   return cache->quota ? cache->quota : shared.budget < DEFAULT_BUDGET ? 0 : DEFAULT_QUOTA;
 }
 
@@ -168,13 +175,38 @@ void h5fast_shelf_leave(h5fast_shelf *shelf) {
   h5fast_release(H5FAST_LOCK_CHUNKS);
 }
 
+static void hold_no_more_than(h5fast_shelf *holder, int most) {
+  while (holder->held.weight > most) {
+    h5fast_shelf *source = H5FAST_LRU_ENTRY(holder->held.oldest, h5fast_shelf, as_held);
+    h5fast_lru_remove(&holder->held, &source->as_held);
+    source->holder = NULL;
+    source->stayed_open = false;
+    trim_shelf(source);
+  }
+}
+
+void h5fast_shelf_hold_for(h5fast_shelf *shelf, h5fast_shelf *holder) {
+  if (!shelf || !holder) return;
+  h5fast_acquire(H5FAST_LOCK_CHUNKS);
+  holder->is_holder = true;
+  if (shelf->holder == holder) {
+    h5fast_lru_touch(&holder->held, &shelf->as_held, 0);
+  } else if (!shelf->holder && holder->handles) {
+    shelf->holder = holder;
+    h5fast_lru_add(&holder->held, &shelf->as_held, 1);
+    hold_no_more_than(holder, MOST_HELD_SOURCES);
+  }
+  h5fast_release(H5FAST_LOCK_CHUNKS);
+}
+
 /* Each f[name] comes here twice, so the lock is taken only to evict. Whoever moves a chunk out of
  * the pool counts it before looking at the handles, so one of the two sees the other's change. */
 void h5fast_shelf_hold(h5fast_shelf *shelf, int change) {
   if (!shelf || (shelf->handles += change)) return;
   atomic_store_explicit(&shelf->stayed_open, false, memory_order_relaxed);
-  if (!shelf->outside) return;
+  if (!shelf->outside && !shelf->is_holder) return;
   h5fast_acquire(H5FAST_LOCK_CHUNKS);
+  hold_no_more_than(shelf, 0);
   trim_shelf(shelf);
   h5fast_release(H5FAST_LOCK_CHUNKS);
 }

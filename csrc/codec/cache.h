@@ -34,6 +34,9 @@ h5fast_shelf *h5fast_shelf_join(h5fast_cache *cache, uint64_t address, size_t ch
 void h5fast_shelf_leave(h5fast_shelf *shelf);
 /* Counts the program's handles on the dataset up or down. */
 void h5fast_shelf_hold(h5fast_shelf *shelf, int change);
+/* Counts a virtual dataset's source as open, while it is among the latest that were read and the
+ * program has a handle on `holder`. */
+void h5fast_shelf_hold_for(h5fast_shelf *shelf, h5fast_shelf *holder);
 
 /* How many chunks one read may touch, and still find the first when it is repeated. 0 if the shelf
  * can keep none. */

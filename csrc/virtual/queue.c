@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "catalog/object.h"
+#include "codec/cache.h"
 #include "engine/direct.h"
 
 enum { FEW_REQUESTS = 4, MOST_REQUESTS = 4096, MOST_BYTES = 8 << 20, FEW_SOURCES = 2 };
@@ -89,8 +90,10 @@ h5fast_status h5fast_queue_open(h5fast_source_queue *queue, h5fast_held_source *
     h5fast_object_retain(held->object = known->object);
     return H5FAST_OK;
   }
-  return h5fast_virtual_source_open(held->owner, held->source, &held->object, &exists,
-                                    queue->error);
+  H5FAST_TRY(
+      h5fast_virtual_source_open(held->owner, held->source, &held->object, &exists, queue->error));
+  h5fast_shelf_hold_for(held->object->shelf, held->owner->shelf);
+  return H5FAST_OK;
 }
 
 h5fast_status h5fast_queue_hold(h5fast_source_queue *queue, const h5fast_held_source *held) {

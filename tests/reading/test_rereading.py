@@ -68,6 +68,19 @@ class TestQuota:
             assert decodes([file[name]], 8) == 0
             assert decodes([file["0"]], 8) == 8
 
+    def test_an_open_virtual_dataset_holds_its_sources_open(self, shards):
+        layout = h5py.VirtualLayout((DATASETS, 12, MIB), "u1")
+        for name in range(DATASETS):
+            layout[name] = h5py.VirtualSource(shards.name, str(name), (12, MIB))
+        with h5py.File(shards.with_name("all.h5"), "w") as file:
+            file.create_virtual_dataset("x", layout)
+        with h5fast.File(shards.with_name("all.h5")) as file:
+            dataset = file["x"]
+            assert dataset[:, :8, 5].tolist() == [list(range(8))] * DATASETS
+            assert counted(read_calls, lambda: file["x"][:, :8, 5]) == 0
+            del dataset
+            assert counted(read_calls, lambda: file["x"][:, :8, 5]) > 30
+
     @pytest.mark.parametrize("asked", [None, 8 * MIB])
     def test_a_budget_of_nothing_ends_it(self, shards, asked):
         with h5fast.File(shards, rdcc_nbytes=asked) as file:
