@@ -1,5 +1,6 @@
 """Threads that meet on one object, as it is first used and as it is closed."""
 
+import contextlib
 import gc
 import io
 import itertools
@@ -182,3 +183,46 @@ def test_a_fork_while_another_thread_takes_caffes_batches(path):
                 assert servers.in_a_fork(lambda: len(numbers_in([next(batches)])) == 8)
 
     race(read, fork, rounds=[caffe_batches(path)])
+
+
+@pytest.fixture(params=[1 << 20, 20_000], ids=["kept", "rolling"])
+def new_loader(path, request):
+    return lambda: h5fast.Loader(
+        path, ["packed", "number"], 32, shuffle=True, buffer_bytes=request.param
+    )
+
+
+def test_threads_that_share_a_loaders_pass_get_each_row_once(new_loader):
+    with new_loader() as loader:
+        shares = race(*[numbers_in] * 3, rounds=[iter(loader) for _ in range(5)])
+    for epoch in zip(*shares, strict=True):
+        assert sorted(itertools.chain(*epoch)) == [*range(1024)]
+
+
+def test_threads_that_loop_over_one_loader_get_an_epoch_each(new_loader):
+    def read_backwards(loader):
+        return numbers_in(loader.read([number]) for number in range(1023, 0, -50))
+
+    with new_loader() as loader, new_loader() as alone:
+        *epochs, chosen = race(numbers_in, numbers_in, read_backwards, rounds=[loader] * 3)
+        assert sorted(itertools.chain(*epochs)) == sorted(numbers_in(alone) for _ in range(6))
+    assert chosen == [[*range(1023, 0, -50)]] * 3
+
+
+def test_two_threads_close_a_loader_that_two_others_read(new_loader):
+    def loop(loader):
+        with ended_by_closing():
+            while True:
+                numbers_in(loader)
+
+    def read(loader):
+        with ended_by_closing():
+            while True:
+                numbers_in([loader.read([5, 900])])
+
+    def close(loader):
+        with contextlib.suppress(ValueError):  # the other has closed it
+            loader.read([0])
+        loader.close()
+
+    race(loop, read, close, close, rounds=[new_loader() for _ in range(20)])

@@ -24,6 +24,7 @@ from .._native._nodes import check_limit
 from .._open.credentials import guarded
 from .._open.url_text import is_url
 from .._open.urls import at_one_commit
+from .._turns import Turns
 from . import state as _state
 from .arguments import at_least, rank_in_world, refuse_set
 from .batches import Batcher, column_of
@@ -194,6 +195,7 @@ class Loader:
             self._files = stack.pop_all()
         self._place = _Place(0)
         self._passes: weakref.WeakSet[_Pass] = weakref.WeakSet()
+        self._turns = Turns()  # for starting a pass, and for closing
 
     def __len__(self) -> int:
         """The batches in an epoch, on each rank."""
@@ -212,8 +214,9 @@ class Loader:
                 "every rank would get the same samples, since the Loader was made before "
                 "torch.distributed was initialised; make it afterwards, or pass rank and world_size"
             )
-        self._next_place()
-        self._passes.add(started := _Pass(self))
+        with self._turns.lock:
+            self._next_place()
+            self._passes.add(started := _Pass(self))
         return started
 
     def read(self, sample_numbers: ArrayLike) -> Any:
@@ -255,12 +258,13 @@ class Loader:
 
     def close(self) -> None:
         """End the threads, free the buffer, and close the files that the Loader opened."""
-        self._batcher = None
-        for each in list(self._passes):
-            each.stop()
-        for column in self._columns:
-            column.scratch.clear()
-        self._files.close()
+        with self._turns.lock:
+            self._batcher = None
+            for each in list(self._passes):
+                each.stop()
+            for column in self._columns:
+                column.scratch.clear()
+            self._files.close()
 
     def __enter__(self) -> Loader:
         return self
@@ -347,6 +351,7 @@ class _Pass:
         self._place: _Place | None = None
         self._ahead: Ahead | None = None
         self._stop: Callable[[], object] = lambda: None
+        self._turns = Turns()
 
     def __iter__(self) -> _Pass:
         return self
@@ -355,19 +360,25 @@ class _Pass:
         return len(self._loader) - (self._place or self._loader._place).batch
 
     def __next__(self) -> Any:
+        with self._turns.lock:
+            return self._take()
+
+    def _take(self) -> Any:
         if self._place is None:
-            self._place = self._loader._next_place()
-            self._place.is_begun = True
+            with self._loader._turns.lock:
+                self._place = self._loader._next_place()
+                self._place.is_begun = True
         loader, place = self._loader, self._place
         if place.batch == len(loader):
             place.is_ended = True
             raise StopIteration
         try:
-            if self._ahead is None or self._ahead.pid != os.getpid():
-                self._ahead = loader._work_ahead(place)
-                self._stop = weakref.finalize(self, self._ahead.stop)  # which runs at exit too
-                self._ahead.start()
-            batch = loader._delivery.unpack(self._ahead.next())
+            if (ahead := self._ahead) is None or ahead.pid != os.getpid():
+                with loader._turns.lock:
+                    self._ahead = ahead = loader._work_ahead(place)
+                    self._stop = weakref.finalize(self, ahead.stop)  # which runs at exit too
+                    ahead.start()
+            batch = loader._delivery.unpack(ahead.next())
             if place.batch + 1 == len(loader):
                 self.stop()
         except BaseException:
