@@ -37,12 +37,12 @@ cdef class Range:
         cdef Py_buffer view
         PyObject_GetBuffer(piece, &view, PyBUF_SIMPLE)
         try:
+            if view.len > self.end - self.start - self.written:
+                raise OSError(f"{self.transport.name}: more bytes came than were asked for")
             # No Python runs between this test and the copy, so the batch cannot end in between.
             with cython.critical_section(self.owner):
                 if self.owner.has_ended:
                     return False
-                if view.len > self.end - self.start - self.written:
-                    raise OSError(f"{self.transport.name}: more bytes came than were asked for")
                 memcpy(self.request.to + self.written, view.buf, view.len)
                 self.written += view.len
                 self.request.received = self.written
