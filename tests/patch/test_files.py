@@ -1,5 +1,6 @@
 """Which files the patch serves, how it holds them, what it reports, and undoing it."""
 
+import functools
 import gc
 import gzip
 import io
@@ -9,11 +10,9 @@ import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
-import fsspec
 import h5py
 import numpy as np
 import pytest
-from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 
 import h5fast
 from h5fast import compat
@@ -120,6 +119,23 @@ def test_a_program_that_wants_every_id_does_not_look_up_each_twice(path, report)
         assert sum(is_libhdf5s(True) for _ in range(100)) > 90
         assert not any([is_libhdf5s(False) for _ in range(100)][70:])
     assert report.reads == 300
+
+
+def test_a_file_that_changes_before_its_first_read_stays_h5pys(path, report):
+    assert all(h5py.File(path).id for _ in range(3))  # so libhdf5 opens the next one first
+    with h5py.File(path) as file:
+        with open(path, "ab") as stream:
+            stream.write(b"more")
+        equal(file["x"][...])
+    assert report.left["a file that has changed"] == 1 and not report.reads
+
+
+def test_a_program_may_wrap_h5pys_file(path, report, monkeypatch):
+    monkeypatch.setattr(h5py, "File", functools.partial(h5py.File, locking=False))
+    with h5py.File(path) as file:
+        equal((dataset := file["x"])[...])
+        assert dataset.shape
+    assert dataset.shape == VALUES.shape and report.reads == 1
 
 
 def test_a_mounted_file_hides_what_was_there(path, tmp_path, report):
@@ -254,36 +270,41 @@ def test_other_drivers_subclasses_and_archives_are_left_to_h5py(path, report):
     assert report.opens == 0
 
 
-class Store(AbstractFileSystem):
-    """Local files, as a remote file system gives them."""
-
-    protocol = "store"
-
-    def info(self, path, **options):
-        return {"name": path, "size": os.path.getsize(path), "type": "file", "ETag": "1"}
-
-    def cat_file(self, path, start=None, end=None, **options):
-        with open(path, "rb") as stream:
-            return stream.read()[start:end]
-
-    def _open(self, path, mode="rb", **options):
-        return AbstractBufferedFile(self, path, mode)
+def is_served(stream, report):
+    before = report.reads
+    with stream as opened, h5py.File(opened, "r") as file:
+        equal(file["x"][...])
+        assert file["x"].id.shape == VALUES.shape and file.driver == "fileobj"
+    return report.reads > before
 
 
 def test_only_known_file_objects_are_served(path, report):
-    def is_served(stream):
-        before = report.reads
-        with stream as opened, h5py.File(opened, "r") as file:
-            equal(file["x"][...])
-            assert file["x"].id.shape == VALUES.shape and file.driver == "fileobj"
-        return report.reads > before
-
     path.with_suffix(".gz").write_bytes(gzip.compress(path.read_bytes(), 1))
-    assert is_served(path.open("rb")) and is_served(path.open("rb", buffering=0))
-    assert is_served(fsspec.open(path)) and is_served(Store().open(str(path)))
-    assert is_served(io.BytesIO(path.read_bytes()))
-    assert not is_served(path.open("r+b"))
-    assert not is_served(io.BufferedReader(gzip.GzipFile(path.with_suffix(".gz"))))
+    known = path.open("rb"), path.open("rb", buffering=0), io.BytesIO(path.read_bytes())
+    others = path.open("r+b"), io.BufferedReader(gzip.GzipFile(path.with_suffix(".gz")))
+    assert [is_served(stream, report) for stream in known + others] == [True] * 3 + [False] * 2
+
+
+def test_fsspecs_files_are_served(path, report):
+    fsspec = pytest.importorskip("fsspec")
+
+    class Store(fsspec.AbstractFileSystem):
+        """Local files, as a remote file system gives them."""
+
+        protocol = "store"
+
+        def info(self, path, **options):
+            return {"name": path, "size": os.path.getsize(path), "type": "file", "ETag": "1"}
+
+        def cat_file(self, path, start=None, end=None, **options):
+            with open(path, "rb") as stream:
+                return stream.read()[start:end]
+
+        def _open(self, path, mode="rb", **options):
+            return fsspec.spec.AbstractBufferedFile(self, path, mode)
+
+    for _ in range(3):  # by the last time, libhdf5 opens them first
+        assert is_served(fsspec.open(path), report) and is_served(Store().open(str(path)), report)
 
 
 def test_a_buffer_that_is_written_to_is_never_stale(report):

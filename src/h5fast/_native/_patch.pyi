@@ -97,9 +97,7 @@ class Shadow:
     def recall(self, compute: Callable[[Shadow], Any]) -> Any:
         """What ``compute`` gave for this shadow the first time."""
 
-    def attempt(
-        self, serve: _Function, arguments: tuple[Any, ...], keywords: dict[str, Any] | None
-    ) -> Any:
+    def attempt(self, serve: Callable[[Shadow], Any]) -> Any:
         """Call ``serve``. The answer is NotImplemented if that fails, or the file is closed."""
 
     def find(self, path: str) -> Any:
@@ -111,7 +109,7 @@ class Shadow:
     def attribute(self, name: object) -> Any: ...
     def get_attribute(self, key: object, default: object = None) -> Any: ...
     def has_attribute(self, name: object) -> Any: ...
-    def index(self, args: object, new_dtype: object = None) -> Any: ...
+    def index(self, args: object, new_dtype: object) -> Any: ...
     def read_direct(self, dest: object, source_sel: Any = None, dest_sel: Any = None) -> Any: ...
 
 def hook(original: _Function, serve: _Function, mark: int = 0) -> _Function:

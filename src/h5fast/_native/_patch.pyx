@@ -12,6 +12,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_CheckExact
 from cpython.number cimport PyIndex_Check
+from cpython.object cimport PyObject, PyTypeObject
 from cpython.weakref cimport PyWeakref_NewRef
 from libc.stdint cimport int64_t
 from posix.unistd cimport close
@@ -41,10 +42,12 @@ cdef object Group = h5py.Group, Dataset = h5py.Dataset, AttributeManager = h5py.
 cdef object GroupID = h5py.h5g.GroupID, DatasetID = h5py.h5d.DatasetID, phil = h5py._objects.phil
 cdef object adopt
 cdef set earlier = set()  # the identifiers that were open before the patch
+cdef set simple_types = set()  # by datatype message, so that a first read needs no Reading
 messages = {}
 
 
 @cython.final
+@cython.internal
 cdef class Tally:
     cdef int64_t opens, reads
     cdef dict reasons
@@ -81,6 +84,7 @@ cdef enum:
 
 
 @cython.final
+@cython.internal
 cdef class Waste:
     """Notices when most of what h5fast opens is then opened by libhdf5 too."""
 
@@ -293,6 +297,10 @@ cdef class Pending:
         return "/" + "/".join(filter(None, whole.split("/")))
 
 
+# The commonest calls are C functions, which need no tuple of arguments.
+ctypedef object (*Step)(Shadow shadow, object first, object second)
+
+
 @cython.final
 @cython.no_gc_clear
 cdef class Shadow:
@@ -327,14 +335,14 @@ cdef class Shadow:
         value = self.known.get(compute, NO)
         return self.known.setdefault(compute, compute(self)) if value is NO else value
 
-    cpdef attempt(self, serve, tuple arguments, dict keywords):
+    cdef run(self, Step step, first, second):
         cdef Source source = self.source
         if not (self.is_open() and source.has_bytes()):
             return NO
         with cython.critical_section(source):
             source.calls_begun += 1
         try:
-            value = serve(*arguments, **keywords) if keywords else serve(*arguments)
+            value = step(self, first, second)
         except Exception as error:
             if not (isinstance(error, Error) or type(error) in PLAIN_ERRORS or source.handle.url):
                 raise
@@ -347,17 +355,18 @@ cdef class Shadow:
         # If another thread closed the file meanwhile, its descriptor may have gone to another.
         return value if self.is_open() and source.has_bytes() else NO
 
-    def find(self, str path):
+    def attempt(self, serve):
+        return self.run(call, serve, ((), None))
+
+    cpdef find(self, str path):
         ours = self.ours._value(path)
         if ours is None:
             return self.missing(path)
-        cdef Node node = ours._node
-        if not can_serve(node):
+        cdef Shadow shadow = Shadow.__new__(Shadow, self.source, ours)
+        # The file may have turned eager since the lookup began, and without this shadow.
+        if self.source.is_eager or not can_serve(shadow.node):
             return NO
-        shadow = Shadow.__new__(Shadow, self.source, ours)
-        if self.source.is_eager:  # since the lookup began, and perhaps without this shadow
-            return NO
-        return served(Group if node.pointer.kind == H5FAST_GROUP else Dataset, shadow)
+        return served(Group if shadow.node.pointer.kind == H5FAST_GROUP else Dataset, shadow)
 
     cpdef missing(self, str path):
         """h5py's message for a link that is plainly missing: not broken, nor below a dataset."""
@@ -411,17 +420,16 @@ cdef class Shadow:
     def reading(self):
         return self.recall(reading_of)
 
-    def index(self, args, new_dtype=None):
+    cpdef index(self, args, new_dtype):
         cdef h5fast_object *dataset = self.node.pointer
         if not self.is_readable():
             return NO
-        reading = self.recall(reading_of)
-        cdef bint is_simple = new_dtype is None and reading.is_simple
+        cdef bint is_simple = new_dtype is None and self.has_simple_type()
         if not is_plain(dataset.rank, dataset.shape, args, is_simple):
             if dataset.type.type_class != H5FAST_CLASS_COMPOUND:
                 return leave("an unusual index")
-            return reading.index_fields(self, args, new_dtype)
-        values = self.ours[args] if is_simple else reading.index(self, args, new_dtype)
+            return self.reading.index_fields(self, args, new_dtype)
+        values = self.ours[args] if is_simple else self.reading.index(self, args, new_dtype)
         if values is NO:
             return NO
         # A read of nothing does not notice that a dataset has grown, as h5py's `refresh` does.
@@ -441,6 +449,15 @@ cdef class Shadow:
         if not self.is_readable() or self.reading.read_direct(self, dest, key, dest_sel) is NO:
             return NO
         count_read()
+
+    cdef bint has_simple_type(self) except -1:
+        cdef const h5fast_type *stored = &self.node.pointer.type
+        cdef bytes message = stored.message[:stored.message_size]
+        if message in simple_types:
+            return True
+        if self.reading.is_simple:
+            simple_types.add(message)
+        return message in simple_types
 
     cdef bint is_readable(self) except -1:
         cdef h5fast_object *dataset = self.node.pointer
@@ -472,7 +489,19 @@ def _reading_of(Shadow shadow):
     return shadow.reading_for(type_of(&shadow.node.pointer.type))
 
 
-cdef object attrs_of = _attrs_of, reading_of = _reading_of, find = Shadow.find
+cdef object attrs_of = _attrs_of, reading_of = _reading_of
+
+
+cdef call(Shadow shadow, serve, both):
+    return serve(shadow, *both[0], **both[1]) if both[1] else serve(shadow, *both[0])
+
+
+cdef find(Shadow shadow, path, unused):
+    return shadow.find(path)
+
+
+cdef index(Shadow shadow, args, new_dtype):
+    return shadow.index(args, new_dtype)
 
 
 cpdef bint can_serve(Node node) except -1:
@@ -494,13 +523,15 @@ cpdef str plain_path(name):
     if not isinstance(name, str) or not name:
         return None
     cdef str path = name if type(name) is str else str.__str__(name)
-    if "\0" in path or ("." in path and "." in path.split("/")):
-        return None
-    return path if path.isascii() or path.isprintable() else None
+    cdef Py_UCS4 letter
+    for letter in path:
+        if letter == "." or not " " <= letter <= "~":
+            return path if path.isprintable() and "." not in path.split("/") else None
+    return path
 
 
 cpdef served(cls, Shadow shadow):
-    theirs = cls.__new__(cls)
+    theirs = (<PyTypeObject *>cls).tp_new(cls, <PyObject *>(), NULL)
     theirs._h5fast = shadow
     return theirs
 
@@ -537,7 +568,7 @@ cdef look_up(group, name):
     # An object that was found by a reference has no path, by which libhdf5 could find its members.
     path = None if source.is_eager or shadow.node.pointer.name[0] != b"/" else plain_path(name)
     if path is not None and not source.wasted_lookups.skips():
-        found = shadow.attempt(find, (shadow, path), None)
+        found = shadow.run(find, path, None)
         if type(found) is str:
             raise KeyError(found)
         if found is not NO:
@@ -577,7 +608,7 @@ def hook(original, serve, int mark=0):
     def hooked(self, *arguments, **keywords):
         shadow = shadow_of(self)
         if shadow is not None:
-            value = shadow.attempt(serve, (shadow,) + arguments, keywords)
+            value = shadow.run(call, serve, (arguments, keywords))
             if value is not NO:
                 shadow.mark(mark)
                 return value
@@ -588,12 +619,10 @@ def hook(original, serve, int mark=0):
 
 
 def hook_index(original):
-    serve = Shadow.index
-
     def hooked(self, args, new_dtype=None):
         shadow = shadow_of(self)
         if shadow is not None:
-            value = shadow.attempt(serve, (shadow, args, new_dtype), None)
+            value = shadow.run(index, args, new_dtype)
             if value is not NO:
                 return value
             hand_over(self, shadow)

@@ -69,7 +69,7 @@ def _describe_link(
 
 def _iterate(original: _Function, names_of: _Function) -> _Function:
     def iterate(self: Any, shadow: Shadow) -> Iterator[Any]:
-        names, done = shadow.attempt(names_of, (shadow,), {}), 0
+        names, done = shadow.attempt(names_of), 0
         if names is not NotImplemented:
             for name in names:
                 # h5py lists attributes at once, but links one by one.
@@ -89,7 +89,7 @@ def _visit(original: _Function, with_objects: bool) -> _Function:
         if (shadow := shadow_of(self)) is None:
             return original(self, func)
         entries, done = walk(shadow.node), 0
-        while (entry := shadow.attempt(next, (entries, None), {})) is not NotImplemented:
+        while (entry := shadow.attempt(lambda _: next(entries, None))) is not NotImplemented:
             if entry is None or entry.error:
                 break
             if entry.depth and entry.kind == "hard" and not entry.is_repeat:

@@ -11,9 +11,8 @@ import tempfile
 import weakref
 from typing import Any, NamedTuple
 
-import h5py
-from h5py import h5f, h5fd, h5g, h5i, h5p
-from h5py._objects import phil
+from h5py import Dataset, File, Group, h5f, h5fd, h5g, h5i, h5p
+from h5py._objects import ObjectID, phil
 
 from .._errors import Error
 from .._native._files import FileHandle
@@ -69,13 +68,13 @@ def open_file(
     vars(file).pop("_h5fast", None)
     if "_id" in vars(file):
         return leave("a File object that is opened again")
-    if not is_enabled or name is None or isinstance(name, h5py._objects.ObjectID):
+    if not is_enabled or name is None or isinstance(name, ObjectID):
         return NotImplemented
     if type(mode) is not str or mode != "r":
         return leave("a file opened for writing")
     if rest or not options.keys() <= _OPTIONS:
         return leave("an unusual option of File")
-    if type(file) is not h5py.File and _overrides(file.__class__):
+    if type(file) is not File and _overrides(file.__class__):
         return leave("a subclass of File that overrides its methods")
     is_stream = hasattr(name, "read") and hasattr(name, "seek")
     if options.pop("driver", None) not in (None, "fileobj" if is_stream else "sec2"):
@@ -86,7 +85,7 @@ def open_file(
     except _Declined as reason:
         return leave(str(reason))
     except _FAILURES:
-        return leave("a bad name or option")
+        return leave("a bad name or option, or no temporary folder to try a lock in")
     if is_stream and access.flags:
         return leave("an unusual option of File")
     with phil:
@@ -99,13 +98,7 @@ def _open(file: Any, path: bytes, stream: Any, access: _Access) -> None:
     source.filename = os.fsdecode(path)
     if skips_open():
         leave("an open after several that libhdf5 had to repeat")
-        file_id = _open_theirs(file, path, stream, access)
-        if file_id.get_intent() in _READING:  # unless this process is writing the file
-            content = file_id.get_vfd_handle() if stream is None else stream
-            source.open_ours = lambda source: _open_ours(source, content, access.settings)
-            source.is_eager = True
-            file._h5fast = Pending(source)
-        return
+        return _open_pending(file, source, _open_theirs(file, path, stream, access), stream, access)
     try:
         if stream is None:
             _open_path(source, path, access)
@@ -124,13 +117,29 @@ def _open(file: Any, path: bytes, stream: Any, access: _Access) -> None:
     _open_theirs(file, path, stream, access)
 
 
+def _open_pending(file: Any, source: Source, file_id: Any, stream: Any, access: _Access) -> None:
+    """Have h5fast open the file at the first read, if it is then as libhdf5 found it."""
+    if file_id.get_intent() not in _READING:  # this process is writing it
+        return
+    content = file_id.get_vfd_handle() if stream is None else stream
+    status = os.fstat(content) if stream is None else None
+
+    def open_ours(source: Source) -> None:
+        _open_ours(source, content, access.settings)
+        if status and source.handle.stamp[2:] != (status.st_size, status.st_mtime_ns):
+            raise _Declined("a file that has changed")
+
+    source.open_ours, source.is_eager = open_ours, True
+    file._h5fast = Pending(source)
+
+
 def _open_theirs(file: Any, path: bytes, stream: Any, access: _Access) -> Any:
     """What ``File.__init__`` does, but with properties that are made only once."""
     if stream is None:
         file_id = h5f.open(path, access.flags, access.properties)
     else:
         file_id = _open_stream(path, stream, access)
-    h5py.Group.__init__(file, file_id)
+    Group.__init__(file, file_id)
     return file_id
 
 
@@ -141,8 +150,8 @@ def _open_stream(name: bytes, stream: Any, access: _Access) -> Any:
 
 @functools.lru_cache(maxsize=64)
 def _overrides(cls: type) -> bool:
-    own = {name for base in cls.__mro__ if base not in h5py.File.__mro__ for name in vars(base)}
-    members = (getattr(h5py.File, name, None) for name in own - _MAY_OVERRIDE)
+    own = {name for base in cls.__mro__ if base not in File.__mro__ for name in vars(base)}
+    members = (getattr(File, name, None) for name in own - _MAY_OVERRIDE)
     return any(callable(member) or isinstance(member, property) for member in members)
 
 
@@ -268,7 +277,7 @@ def adopt(theirs: Any) -> Shadow | None:
         state, shadow = theirs._h5fast, None
         if isinstance(state, Shadow) and state.source.is_serving:  # another thread was quicker
             return state
-        if is_enabled and (state or type(theirs) in (h5py.File, h5py.Group, h5py.Dataset)):
+        if is_enabled and (state or type(theirs) in (File, Group, Dataset)):
             try:
                 shadow = _shadow_for(theirs._id, state if isinstance(state, Pending) else None)
             except _Declined as reason:
@@ -277,7 +286,7 @@ def adopt(theirs: Any) -> Shadow | None:
                 leave("a file that is closed or damaged")
         if shadow:
             shadow.identifier, shadow.owner = theirs._id, weakref.ref(theirs)
-            shadow.is_file = isinstance(theirs, h5py.File)
+            shadow.is_file = isinstance(theirs, File)
         theirs._h5fast = shadow
         return shadow
 

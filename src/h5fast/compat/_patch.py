@@ -39,9 +39,11 @@ class Patch:
     def __call__(self) -> None:
         if self not in _active:
             return
+        from h5py._objects import phil
+
         from . import _hooks
 
-        with _hooks.phil:
+        with phil:
             if self in _active:
                 self._last = self._now()
                 _active.remove(self)
@@ -91,9 +93,11 @@ def patch() -> Patch:
     if vars(h5py).get("_is_h5fast"):  # after install(), every read is ours already
         return result
     try:
+        from h5py._objects import phil
+
         from . import _hooks
 
-        with _hooks.phil:
+        with phil:
             _hooks.prepare()
     except Exception as error:
         warnings.warn(
@@ -103,7 +107,7 @@ def patch() -> Patch:
             stacklevel=2,
         )
         return result
-    with _hooks.phil:
+    with phil:
         _hooks.install()
         _active.append(result)
         _inherited()[__name__] = _Inheritance()

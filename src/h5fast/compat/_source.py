@@ -9,8 +9,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-import h5py
-from h5py import h5d, h5f, h5g, h5i, h5o, h5p, h5s, h5z
+from h5py import AttributeManager, Dataset, File, Group, h5d, h5f, h5g, h5i, h5o, h5p, h5s, h5z
 from h5py._objects import phil
 
 from .._native import _patch
@@ -123,7 +122,8 @@ class Source(_patch.Source):
                 self.make_eager()
         self.stop()
         for shadow in self.shadows():
-            if shadow.used and shadow.owner and (dataset := shadow.owner()) is not None:
+            dataset = shadow.owner() if shadow.used and shadow.owner else None
+            if dataset is not None and dataset._h5fast is shadow:
                 self.remember(dataset)
 
     def remember(self, dataset: Any) -> None:
@@ -135,7 +135,7 @@ class Source(_patch.Source):
                 return _replay(dataset, shadow)
             name = f"h5fast stand-in {id(dataset)}"
             with unserved_file(name, "w", "core", backing_store=False) as file:
-                _replay(stand_in := h5py.Dataset(_stand_in(file.id, shadow), readonly=True), shadow)
+                _replay(stand_in := Dataset(_stand_in(file.id, shadow), readonly=True), shadow)
             for name, value in vars(stand_in).items():
                 if type(own := vars(dataset).setdefault(name, value)) is dict:
                     own.update(value | own)
@@ -157,7 +157,7 @@ def inode_at(path: Any) -> tuple[int, int] | None:
 
 
 def unserved_file(*arguments: Any, **options: Any) -> Any:
-    originals[h5py.File, "__init__"](file := h5py.File.__new__(h5py.File), *arguments, **options)
+    originals[File, "__init__"](file := File.__new__(File), *arguments, **options)
     return file
 
 
@@ -165,15 +165,15 @@ def _complete(theirs: Any) -> None:
     """Give a served object the state that h5py's own methods need."""
     shadow: Shadow = theirs._h5fast
     identifier = shadow.source.identifier_of(shadow)
-    if type(theirs) is h5py.AttributeManager:
-        h5py.AttributeManager.__init__(theirs, types.SimpleNamespace(id=identifier))
+    if type(theirs) is AttributeManager:
+        AttributeManager.__init__(theirs, types.SimpleNamespace(id=identifier))
         return
     shadow.owner = weakref.ref(theirs)
     if shadow.node.kind == "group":
-        h5py.Group.__init__(theirs, identifier)
+        Group.__init__(theirs, identifier)
         return
     if identifier.id:
-        h5py.Dataset.__init__(theirs, identifier, readonly=True)
+        Dataset.__init__(theirs, identifier, readonly=True)
     if shadow.source.is_closed or not identifier.id:
         shadow.source.remember(theirs)
 
