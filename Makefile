@@ -76,7 +76,7 @@ test-posix: $(installed)
 	$(activate) $(with_libraries) $(with_headers) tests/posix.sh $(PYTEST_ARGS)
 
 test-macos: $(prefix_file) $(VENV)/.group-build $(VENV)/.group-macos
-	$(activate) tests/c/macos.sh "$$(cat $(prefix_file))"
+	$(activate) $(with_headers) tests/c/macos.sh "$$(cat $(prefix_file))"
 
 test-device: $(if $(WHEELS),from-wheels,$(installed) $(VENV)/.torch)
 	@$(measured) python -c 'import sys, torch; torch.cuda.is_available() or sys.exit(f"torch {torch.__version__} finds no CUDA device.")'

@@ -43,9 +43,11 @@ cdef h5fast_object *dataset_of(source) except NULL:
 
 
 cdef const double *factors_in(const double[::1] vector, int64_t length) except? NULL:
-    if vector is not None and vector.shape[0] != length:
+    if vector is None:
+        return NULL
+    if vector.shape[0] != length:
         raise ValueError(f"a scale or bias must have {length} numbers")
-    return NULL if vector is None else &vector[0]
+    return &vector[0]
 
 
 cdef object set_scaling(h5fast_conversion *conversion, tuple scaling, cnp.ndarray out):
