@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._errors import DTypeError, ShapeError
 from .._h5py.dataset import Dataset
@@ -19,22 +19,33 @@ _CATEGORIES = {"(.*)/codes": r"\1/categories", "(.*/obs)/([^/]*)": r"\1/__catego
 _GENES = {"(.*)/(X|layers/[^/]*)": r"\1/var", "(/matrix)": r"\1/features/id"}
 
 
+class Meanings(NamedTuple):
+    """What one part says of its codes and its columns, if anything."""
+
+    codes: dict[int, Any]
+    genes: list[Any]
+
+
+def meanings_of(file: FileHandle, node: Node) -> Meanings:
+    if node.kind == "dataset" and node.type_class == "enum":
+        members = check_enum_dtype(wrap(file, node).dtype) or {}
+        return Meanings({code: name for name, code in members.items()}, [])
+    return Meanings(dict(enumerate(categories_of(file, node))), _names_beside(file, node, _GENES))
+
+
 class Vocabulary:
     """What one field's codes and columns stand for, which must be the same in every part."""
 
     def __init__(self, key: str) -> None:
         self._key = key
         self._meanings: dict[int, tuple[Any, str]] = {}
-        self._first: tuple[FileHandle, Node] | None = None
-        self._genes: list[Any] | None = None
+        self._genes: list[Any] = []
+        self._where_genes = ""
 
-    def learn_codes(self, file: FileHandle, dataset: Node) -> None:
-        if dataset.type_class == "enum":
-            members = check_enum_dtype(wrap(file, dataset).dtype) or {}
-            names = [(code, name) for name, code in members.items()]
-        else:
-            names = list(enumerate(categories_of(file, dataset)))
-        for code, name in names:
+    def learn(self, dataset: Node, meanings: Meanings) -> None:
+        if meanings.genes and meanings.genes != self._genes:
+            self._learn_genes(dataset, meanings.genes)
+        for code, name in meanings.codes.items():
             known, where = self._meanings.setdefault(code, (name, dataset.where))
             if known != name:
                 raise DTypeError(
@@ -43,21 +54,16 @@ class Vocabulary:
                     "categories, or name a categorical's group to get its labels"
                 )
 
-    def learn_columns(self, file: FileHandle, matrix: Node) -> None:
+    def _learn_genes(self, matrix: Node, genes: list[Any]) -> None:
         """Two files may spell their genes differently, but not put one in different columns."""
-        if self._first is None:
-            self._first = file, matrix
-            return
-        if self._genes is None:
-            self._genes = _names_beside(*self._first, _GENES)
-        if not self._genes or (genes := _names_beside(file, matrix, _GENES)) == self._genes:
-            return
+        if not self._genes:
+            self._genes, self._where_genes = genes, matrix.where
         known = set(self._genes)
         for column, (gene, first) in enumerate(zip(genes, self._genes, strict=False)):
             if gene != first and gene in known:
                 raise ShapeError(
                     f"{matrix.where}: in field {self._key!r} column {column} is {gene!r:.80}, but "
-                    f"in {self._first[1].where} it is {first!r:.80}; save every part with the same "
+                    f"in {self._where_genes} it is {first!r:.80}; save every part with the same "
                     "genes, in one order"
                 )
 

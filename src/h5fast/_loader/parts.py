@@ -30,7 +30,7 @@ from .._sparse.stored import StoredMatrix, is_sparse
 from .._types.casting import as_dtype, kind_of
 from .._types.dtypes import Empty
 from .field import Field
-from .labels import Vocabulary, categories_of
+from .labels import Meanings, Vocabulary, categories_of, meanings_of
 from .nodes import Nodes
 
 #: Later files are opened again for each read.
@@ -48,6 +48,7 @@ class _Found(NamedTuple):
     owner: Part
     value: StoredMatrix | NDArray[Any] | None  # unless it is a dataset
     categories: list[Any] | None = None  # if the dataset has codes, and the field their labels
+    meanings: Meanings | None = None  # if they must agree with other parts'
 
 
 class Found:
@@ -89,7 +90,8 @@ class Survey:
                 each = pool.map
             roots = each(self._open, sources, count())
             matched = (part for root in roots for part in _match_all(root, patterns))
-            for part, found in each(partial(_find_all, fields), matched):
+            is_one_part = len(sources) == 1 and patterns == ["."]
+            for part, found in each(partial(_find_all, fields, is_one_part), matched):
                 if found and (length := _length_of(found, by_rows)):
                     self._add(part, found, length)
         if not self.lengths:
@@ -111,7 +113,7 @@ class Survey:
     def _add(self, part: Part, found: dict[str, _Found], length: int) -> None:
         self.lengths.append(length)
         self.digest.update(ascii((os.path.basename(part.file.name), part.node.name)).encode())
-        for key, (owner, value, categories) in found.items():
+        for key, (owner, value, categories, meanings) in found.items():
             column = self.found[key]
             if len(column.nodes) and (value is None) != (not column.values):
                 raise DTypeError(
@@ -120,10 +122,8 @@ class Survey:
                 )
             if categories is not None:
                 column.labels[len(column.nodes)] = np.array([*categories, None], object)
-            elif value is None:
-                self._vocabularies[key].learn_codes(*owner)
-            if not isinstance(value, np.ndarray):
-                self._vocabularies[key].learn_columns(*owner)
+            if meanings is not None:
+                self._vocabularies[key].learn(owner.node, meanings)
             column.nodes.append(*owner)
             if value is not None:
                 column.values.append(value)
@@ -185,16 +185,18 @@ def _is_empty_group(part: Part) -> bool:
     return part.node.kind == "group" and not _names_in(part)
 
 
-def _find_all(fields: dict[str, Field], part: Part) -> tuple[Part, dict[str, _Found]]:
+def _find_all(
+    fields: dict[str, Field], is_alone: bool, part: Part
+) -> tuple[Part, dict[str, _Found]]:
     try:
-        return part, {key: _find(part, field) for key, field in fields.items()}
+        return part, {key: _find(part, field, is_alone) for key, field in fields.items()}
     except NotFoundError:
         if _is_empty_group(part):
             return part, {}
         raise
 
 
-def _find(part: Part, field: Field) -> _Found:
+def _find(part: Part, field: Field, is_alone: bool) -> _Found:
     owner = part if field.name == "." else Part(*part.file.find(part.node, field.name))
     node = owner.node
     if field.attribute is not None:
@@ -202,10 +204,11 @@ def _find(part: Part, field: Field) -> _Found:
         if isinstance(value, Empty):
             raise ShapeError(f"{node.where}: its attribute {field.attribute!r} has no value")
         return _Found(owner, np.asarray(value, object if type(value) is str else None))
+    meanings = None if is_alone else meanings_of(*owner)
     if node.kind == "dataset":
-        return _Found(owner, None)
+        return _Found(owner, None, meanings=meanings)
     if is_sparse(group := wrap(*owner)):
-        return _Found(owner, StoredMatrix(group))
+        return _Found(owner, StoredMatrix(group), meanings=meanings)
     if node.kind == "group" and "codes" in group and "categories" in group:
         if field.dtype is not None and kind_of(as_dtype(field.dtype)):
             raise DTypeError(f"{node.where}: it gives labels; for numbers, name its member 'codes'")
@@ -220,7 +223,7 @@ def _find(part: Part, field: Field) -> _Found:
 def _length_of(found: dict[str, _Found], by_rows: bool) -> int:
     datasets = {
         key: owner.node if value is None else value
-        for key, (owner, value, _) in found.items()
+        for key, (owner, value, _, _) in found.items()
         if not isinstance(value, np.ndarray)
     }
     lengths = {k: (0,) if each.shape is None else each.shape[:1] for k, each in datasets.items()}
