@@ -279,7 +279,8 @@ def test_events_live_and_die_on_the_targets_device(tmp_path, stand_in):
     path = write(tmp_path / "x.h5", x=np.append(np.ones(5000, "i4"), 1000))
     h5fast.read(path, "x", out=stand_in.put(torch.zeros(5001), "cuda:1"), casting="unsafe")
     with pytest.raises(h5fast.DTypeError, match="does not fit"):
-        h5fast.read(path, "x", out=stand_in.put(torch.zeros(5001, dtype=torch.int8), "cuda:1"))
+        out = stand_in.put(torch.zeros(5001, dtype=torch.int8), "cuda:1")
+        h5fast.read(path, "x", out=out, threads=2)
     gc.collect()
     assert (stand_in.contexts, stand_in.current) == ({torch.device("cuda", 1)}, GPU)
 

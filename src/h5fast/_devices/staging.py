@@ -131,8 +131,8 @@ class _Slot:
             self._memory = as_tensor(allocate((size,), np.dtype(np.uint8)))
 
     def send(self, placed: list[tuple[int, Portion]], fill: Fill) -> None:
-        for event in self.events:
-            event.synchronize()
+        while self.events:  # with no variable, by which a traceback could keep one alive
+            self.events.pop().synchronize()
         memory = self._memory.numpy()
         fill([(s, np.ndarray(s.tensor.shape, s.dtype, memory, offset)) for offset, s in placed])
         for offset, portion in placed:
