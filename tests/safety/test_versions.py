@@ -106,14 +106,20 @@ def test_a_copy_that_keeps_size_and_date_raises(path, read):
         read()
 
 
-@pytest.mark.parametrize("reads_between", [False, True])
-def test_harmless_events_in_a_row_disturb_nobody(path, read, reads_between, request):
-    # Reading a stream or a pickle moves the access time, so each event needs a trace of its own.
-    moves_access_time = reads_between and request.node.callspec.params["read"] in (
-        "stream",
-        "pickled",
-    )
-    for name in ("chmod", "link") if moves_access_time else HARMLESS:
+@pytest.mark.parametrize(
+    ("reads_between", "events"),
+    [
+        (False, HARMLESS),
+        (True, ("chmod", "link")),
+        pytest.param(True, HARMLESS, marks=pytest.mark.linux),
+    ],
+    ids=["no reads", "reads", "reads that keep the access time"],
+)
+def test_harmless_events_in_a_row_disturb_nobody(path, read, reads_between, events, request):
+    is_reopened = request.node.callspec.params["read"] in ("stream", "pickled")
+    if reads_between and is_reopened and events is HARMLESS:
+        events = "chmod", "link"  # such a read moves the access time, so each event needs a trace
+    for name in events:
         tick(path.parent)
         HARMLESS[name](path)
         assert not reads_between or read() == 1
