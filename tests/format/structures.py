@@ -166,6 +166,7 @@ def write_many_chunks(f, count=150_000):
             dataset = f.create_dataset(f"{max_shape} {compression}", (count, 1), "i4", **options)
             for start, stop in spans:
                 dataset[start:stop, 0] = np.arange(start, stop)
+    return spans
 
 
 def write_mappings(f):

@@ -1,6 +1,7 @@
 """Each structure of the format reads through the parser as it does in h5py."""
 
 import h5py
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -74,13 +75,27 @@ def test_narrow_offsets_and_lengths(tmp_path, write, libver, sizes):
         (structures.write_links, 27_000, "earliest"),
         (structures.write_attributes, 1_500, "earliest"),
         (structures.write_attributes, 1_500, "latest"),
-        (structures.write_many_chunks, 150_000, "earliest"),
-        (structures.write_many_chunks, 150_000, "v110"),
-        (structures.write_many_chunks, 150_000, "latest"),
     ],
 )
 def test_the_deepest_levels(tmp_path, write, count, libver):
     check(tmp_path, write, libver, count)
+
+
+@pytest.mark.parametrize("libver", ["earliest", "v110", "latest"])
+def test_the_deepest_chunk_indexes(tmp_path, libver):
+    """libhdf5 is slow over unwritten chunks, so it reads only those beside the written ones."""
+    with structures.create(path := tmp_path / "a.h5", libver) as f:
+        spans = structures.write_many_chunks(f, 150_000)
+    expected = np.zeros((150_000, 1), "i4")
+    for start, stop in spans:
+        expected[start:stop, 0] = np.arange(start, stop)
+    with h5fast.File(path) as fast, h5fast.File(path, accelerate=False) as general:
+        assert len(fast) == 6
+        for name, dataset in fast.items():
+            np.testing.assert_array_equal(dataset[()], expected, strict=True)
+            if libver != "latest" or configuration()["hdf5"] >= (2,):
+                for rows in (slice(max(start - 100, 0), stop + 100) for start, stop in spans):
+                    np.testing.assert_array_equal(general[name][rows], expected[rows], strict=True)
 
 
 @settings(max_examples=10)

@@ -82,22 +82,21 @@ def test_other_tensors_without_plain_memory(path, torch):
     torch.vmap(lambda row: assert_refused(path, row, "") or row)(torch.zeros(2, 4))
 
 
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_a_jax_array(path, dtype):
+def test_a_jax_array(path):
     # JAX starts threads, which the tests that fork must not inherit.
     if not find_spec("jax"):
         pytest.skip("needs jax")
-    run_python(REFUSE_JAX, path, dtype)
+    run_python(REFUSE_JAX, path)
 
 
 REFUSE_JAX = """
 import os, sys
 os.environ["JAX_PLATFORMS"] = "cpu"
 import h5fast, jax.numpy, pytest
-out = jax.numpy.zeros(4, sys.argv[2])
-with pytest.raises(h5fast.TargetError, match="immutable.*NumPy"):
-    h5fast.read(sys.argv[1], "x", out=out)
-assert not out.any()
+for out in jax.numpy.zeros(4, "float32"), jax.numpy.zeros(4, "bfloat16"):
+    with pytest.raises(h5fast.TargetError, match="immutable.*NumPy"):
+        h5fast.read(sys.argv[1], "x", out=out)
+    assert not out.any()
 """
 
 
