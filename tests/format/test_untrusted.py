@@ -13,7 +13,7 @@ import h5fast
 from format import specimens
 from support.isolation import as_linked, run_python
 
-# libhdf5 shows in this variable whether it has been started, since 1.14.
+# libhdf5 shows in this variable whether it has been started, since 2.0.
 IS_STARTED = as_linked("""
     import ctypes, pathlib, sys, h5fast
     from h5fast._native import _hdf5
@@ -21,7 +21,7 @@ IS_STARTED = as_linked("""
         return ctypes.c_bool.in_dll(ctypes.CDLL(_hdf5.__file__), "H5_libinit_g").value
 """)
 can_tell = pytest.mark.skipif(
-    h5fast._native._calls.configuration()["hdf5"] < (1, 14), reason="this libhdf5 cannot tell"
+    h5fast._native._calls.configuration()["hdf5"] < (2,), reason="this libhdf5 cannot tell"
 )
 
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import h5fast
+from h5fast._native._calls import configuration
 from support.isolation import as_linked, bytes_read, run_python
 from support.oracle import Pair, describe
 from support.stored import write
@@ -245,6 +246,7 @@ def test_strings_as_text(tmp_path, accelerate, dtype):
             assert (got.dtype.kind, got.tolist()) == ("T", ["é", "abc"])
 
 
+@pytest.mark.skipif(configuration()["hdf5"] < (2,), reason="this libhdf5 cannot tell")
 def test_libhdf5_is_never_started(tmp_path):
     with h5py.File(tmp_path / "kinds.h5", "w") as file:
         file["words"], file["events"], file["fixed"] = ["a", "bc"], EVENTS, np.array([b"a"])
