@@ -105,6 +105,15 @@ def test_a_program_that_wants_every_files_id_does_not_open_each_twice(path, repo
     assert report.opens > 30
 
 
+def test_files_that_outlive_a_patch_do_not_count_against_the_next(path):
+    with compat.patch():
+        files = [h5py.File(path) for _ in range(3)]
+    with compat.patch() as report:
+        files.clear()
+        h5py.File(path).close()
+    assert (report.opens, report.left) == (1, {})
+
+
 def test_a_program_that_wants_every_id_does_not_look_up_each_twice(path, report):
     with h5py.File(path) as file:
 

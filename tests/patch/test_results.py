@@ -82,7 +82,7 @@ OTHER_KEYS = [
     None,
     1.0,
     "field",
-    np.timedelta64(1),
+    np.timedelta64(1, "s"),
     np.array(1),
     np.s_[::-1],
     np.s_[:: 2**64],

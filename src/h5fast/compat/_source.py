@@ -121,6 +121,7 @@ class Source(_patch.Source):
             with contextlib.suppress(*H5PY_ERRORS):
                 self.make_eager()
         self.stop()
+        self.is_open_twice = False  # which says nothing of the program
         for shadow in self.shadows():
             dataset = shadow.owner() if shadow.used and shadow.owner else None
             if dataset is not None and dataset._h5fast is shadow:
