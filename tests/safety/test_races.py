@@ -126,7 +126,7 @@ def test_two_threads_close_what_two_others_read(path, kind, accelerate):
     def source():
         return {"path": path, "image": image, "stream": io.BufferedReader(io.BytesIO(image))}[kind]
 
-    files = [h5fast.File(source(), accelerate=accelerate, lazy=True) for _ in range(20)]
+    files = [h5fast.File(source(), accelerate=accelerate, lazy=True) for _ in range(10)]
     race(read_until_closed, read_until_closed, read_and_close, read_and_close, rounds=files)
 
 

@@ -291,9 +291,9 @@ class Loader:
         return f"<h5fast.Loader of {keys}: {self.num_samples} samples, {len(self)} batches>"
 
     def _require_open(self) -> Batcher:
-        if self._batcher is None:
+        if (batcher := self._batcher) is None:  # read once, since another thread may close it
             raise ClosedError("the Loader is closed")
-        return self._batcher
+        return batcher
 
     def _next_place(self) -> _Place:
         if self._place.is_begun:

@@ -89,8 +89,8 @@ class HTTPTransport(Transport):
         """A body that breaks off is resumed where it broke."""
         retries = RETRIES
         while start < end and start != self.size:
-            if self._content is not None:
-                part = memoryview(self._content)[start:end]
+            if (content := self._content) is not None:
+                part = memoryview(content)[start:end]
                 start += len(part)
                 yield part
                 break
