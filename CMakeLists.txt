@@ -95,6 +95,8 @@ endif()
 h5fast_export_only(h5fast "${exports}")
 if(NOT APPLE)
   target_compile_options(h5fast_objects PRIVATE -fno-semantic-interposition)
+  # Small reads are mostly calls between libraries, and this spares each a jump.
+  target_compile_options(h5fast_internal INTERFACE -fno-plt)
   # nodelete: the pool's threads and libhdf5's callbacks into us outlive a dlclose. macOS never
   # unloads a library that has thread-local variables, as this one does.
   target_link_options(h5fast PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions)

@@ -7,7 +7,7 @@ import h5py
 import pytest
 
 import h5fast
-from h5fast._native._nodes import walk
+from h5fast._native._walks import walk
 
 NAMES = [str(number * 7919 % 40_009) for number in range(40_000)]
 FORMATS = {"old": {}, "dense": {"libver": "latest"}, "ordered": {"track_order": True}}

@@ -11,7 +11,8 @@ import numpy as np
 
 from .._errors import Error, FormatError, NotFoundError, printable
 from .._native._handles import Handle, wrap
-from .._native._nodes import read_region, walk
+from .._native._nodes import read_region
+from .._native._walks import walk
 from .._read.regions import Region
 from .._types.items import own_dtype
 from .._types.names import escape_name, unescape_name

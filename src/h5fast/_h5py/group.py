@@ -18,7 +18,8 @@ from .._errors import (
 )
 from .._native._files import FileHandle
 from .._native._handles import GroupHandle, wrap
-from .._native._nodes import Link, walk
+from .._native._nodes import Link
+from .._native._walks import walk
 from .._open.opening import open_handle
 from .._open.options import wants_locking
 from .._types.names import encode_name, unescape_name

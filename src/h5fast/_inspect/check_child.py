@@ -21,7 +21,8 @@ from .._errors import Error, FileChangedError, printable
 from .._native._calls import configuration, volunteer_for_oom_kill
 from .._native._files import FileHandle
 from .._native._handles import wrap
-from .._native._nodes import Node, WalkEntry, walk
+from .._native._nodes import Node
+from .._native._walks import WalkEntry, walk
 from .._open.opening import open_content, open_handle, transport_for
 from .._open.transport import CONCURRENCY
 from .listing import format_size

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import Error
-from .._native import _nodes
+from .._native import _walks
 from .._native._nodes import Node
 from .._open.opening import find, opened
 from .._types.items import item_of, own_dtype
@@ -62,7 +62,7 @@ def tree(source: Any, group: str = ".", *, depth: int = 100, **options: Any) -> 
 
 def walk(start: Node, depth: int) -> Iterator[TreeNode]:
     ancestors: list[TreeNode] = []
-    for entry in _nodes.walk(start, min(depth, _DEEPEST)):
+    for entry in _walks.walk(start, min(depth, _DEEPEST)):
         del ancestors[entry.depth :]
         node = TreeNode(ancestors[-1], entry.name) if ancestors else TreeNode(None, start.name)
         ancestors.append(node)

@@ -9,7 +9,8 @@ from typing import Any
 
 from .._errors import DTypeError, FormatError, NotFoundError, some
 from .._native._files import FileHandle
-from .._native._nodes import Node, list_datasets
+from .._native._nodes import Node
+from .._native._walks import list_datasets
 from .._open.opening import find
 from .._open.shards import Shard, Shards, opened_shards
 from .._read.shapes import shape_of

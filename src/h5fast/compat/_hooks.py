@@ -16,7 +16,6 @@ from h5py import AttributeManager, Dataset, File, Group, HLObject, h5f, h5i
 from h5py._objects import phil
 
 from .._native._handles import wrap
-from .._native._nodes import walk
 from .._native._patch import (
     Pending,
     Shadow,
@@ -32,6 +31,7 @@ from .._native._patch import (
     shadow_of,
     start,
 )
+from .._native._walks import walk
 from .._types.names import unescape_name
 from . import _opening
 from ._opening import adopt, before_libhdf5_opens, open_file

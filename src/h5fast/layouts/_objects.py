@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from .._errors import DTypeError, FormatError, NotFoundError, printable, some
-from .._native import _nodes
+from .._native import _walks
 from .._native._files import FileHandle
 from .._native._nodes import Link, Node
 
@@ -93,7 +93,7 @@ def walk(file: FileHandle, top: Node) -> Iterator[tuple[str, FileHandle, Node, d
     tops = [("", file, top)]  # it grows by the groups in other files
     for prefix, file, top in tops:
         groups[prefix] = file, top, {}
-        for entry in _nodes.walk(top, every_path=True):
+        for entry in _walks.walk(top, every_path=True):
             if entry.error:
                 raise entry.error
             if entry.depth == 0:
