@@ -31,6 +31,7 @@ H5LT = "H5LT"
 ONE_THREAD = "one thread"
 IN_TURN = "in turn"
 PLAIN_READ = "plain read"
+DOWNLOAD = "download"
 REFERENCE = "reference loop"
 
 #: The contenders that may be absent, and the module that each needs.

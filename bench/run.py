@@ -47,7 +47,7 @@ def start_record(settings: Settings) -> dict[str, Any]:
     # Children are forked from a process that has imported the readers, but has run none of them.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its threads spin when they start
     readers = [module for c, module in OPTIONAL.items() if c in (settings.only or OPTIONAL)]
-    if not settings.rows or any(name.startswith("epoch-") for name in settings.rows):
+    if not settings.rows or any(name.startswith(("epoch-", "url-")) for name in settings.rows):
         readers.append("torch")  # which takes longer to import than these rows take to check
     multiprocessing.set_forkserver_preload([__name__, *readers])
     settings.data.root.mkdir(parents=True, exist_ok=True)

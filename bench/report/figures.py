@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..case import H5FAST, ONE_THREAD, PLAIN_READ, REFERENCE
+from ..case import DOWNLOAD, H5FAST, ONE_THREAD, PLAIN_READ, REFERENCE
 from ..rows import GROUPS
 
 Record = dict[str, Any]
@@ -72,7 +72,9 @@ def scaling(result: Result) -> dict[str, str]:
 def others(result: Result) -> list[str]:
     """The timed readers besides h5fast, fastest first."""
     names = [
-        c for c in result["contenders"] if c not in (H5FAST, REFERENCE, ONE_THREAD, PLAIN_READ)
+        c
+        for c in result["contenders"]
+        if c not in (H5FAST, REFERENCE, ONE_THREAD, PLAIN_READ, DOWNLOAD)
     ]
     return sorted((c for c in names if samples(result, c)), key=lambda c: median(result, c) or 0)
 

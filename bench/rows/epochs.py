@@ -223,7 +223,7 @@ def mri(data: Data) -> Job:
     return Job(_files(data, "volumes", count, columns), columns, 4, epochs=8, keeps="nothing")
 
 
-def _case(make: Callable[[Data], Job], data: Data, threads: int) -> tuple[Job, Case]:
+def job_and_case(make: Callable[[Data], Job], data: Data, threads: int) -> tuple[Job, Case]:
     for module in "torch", "scipy":
         if importlib.util.find_spec(module) is None:
             raise Unavailable(f"{module} is not installed")
@@ -247,7 +247,7 @@ def _case(make: Callable[[Data], Job], data: Data, threads: int) -> tuple[Job, C
 
 
 def build(make: Callable[[Data], Job], patience: float, data: Data, threads: int) -> Case:
-    job, case = _case(make, data, threads)
+    job, case = job_and_case(make, data, threads)
     steps = len(job.order())
 
     def add(who: str, label: str, read: Reader) -> None:
@@ -282,7 +282,7 @@ def build_overlap(data: Data, threads: int) -> Case:
     Loading and steps in turn take twice as long as either, so 2x is a perfect overlap. Here the
     first step must wait for a fifth of the data, which leaves 1.67x.
     """
-    job, case = _case(images, data, threads)
+    job, case = job_and_case(images, data, threads)
     steps = len(job.order())
     step_seconds = min(consume(readers.by_h5fast(job)).seconds for _ in range(3)) / steps
 

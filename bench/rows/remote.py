@@ -5,10 +5,12 @@ h5py reads through fsspec, at whichever block size suits it best.
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from http.client import HTTPConnection
 from importlib.util import find_spec
@@ -18,15 +20,29 @@ from typing import Any
 import h5py
 import numpy as np
 
-from ..case import H5FAST, H5PY, REFERENCE, Case, Check, Row, Unavailable, all_identical, identical
+from ..case import (
+    DOWNLOAD,
+    H5FAST,
+    H5PY,
+    REFERENCE,
+    Case,
+    Check,
+    Row,
+    Unavailable,
+    all_identical,
+    identical,
+)
 from ..data import CHUNK_FRAMES, CLIP_FRAMES, Data, seeded
 from ..server import serving
+from . import epochs
+from .epoch_readers import Job, by_h5fast, consume
 
 LATENCY_SECONDS = 0.02
 BYTES_PER_SECOND = 40e6
 BARE_CONNECTIONS = 16
 FRAMES = 16_000
 MIB = 1 << 20
+DOWNLOAD_PIECE_BYTES = 4 * MIB
 
 
 class RemoteCase(Case):
@@ -62,14 +78,17 @@ class RemoteCase(Case):
                 self.add(H5PY, label, partial(through, cache_type=cache, block_size=size))
 
     def add_reference(self, ranges: Sequence[tuple[int, int]]) -> None:
-        """Connections that know the ranges beforehand, and decode nothing."""
+        self.add_connections(REFERENCE, [(self.files[0], *each) for each in ranges])
 
-        def fetch(share: Sequence[tuple[int, int]]) -> int:
+    def add_connections(self, contender: str, ranges: Sequence[tuple[Path, int, int]]) -> None:
+        """Connections that know the ranges beforehand, and decode and keep nothing."""
+
+        def fetch(share: Sequence[tuple[Path, int, int]]) -> int:
             fetched = 0
             with closing(HTTPConnection("127.0.0.1", self.server.port)) as connection:
-                for start, size in share:
+                for path, start, size in share:
                     headers = {"Range": f"bytes={start}-{start + size - 1}"}
-                    connection.request("GET", f"/{self.files[0].name}", headers=headers)
+                    connection.request("GET", f"/{path.name}", headers=headers)
                     fetched += len(connection.getresponse().read())
             return fetched
 
@@ -78,8 +97,8 @@ class RemoteCase(Case):
                 shares = (ranges[i::BARE_CONNECTIONS] for i in range(BARE_CONNECTIONS))
                 return sum(pool.map(fetch, shares))
 
-        total = sum(size for _, size in ranges)
-        self.add(REFERENCE, f"{BARE_CONNECTIONS} bare connections", read, check=total.__eq__)
+        total = sum(size for _, _, size in ranges)
+        self.add(contender, f"{BARE_CONNECTIONS} bare connections", read, check=total.__eq__)
 
 
 def _audio(data: Data) -> tuple[Path, Any]:
@@ -192,6 +211,22 @@ def tree(data: Data, threads: int) -> Case:
     return case
 
 
+def epoch(make: Callable[[Data], Job], data: Data, threads: int) -> Case:
+    """One shuffled epoch, against only downloading its files."""
+    job, local = epochs.job_and_case(lambda data: replace(make(data), epochs=1), data, threads)
+    case = RemoteCase(job.files[0], local.check, threads)
+    remote = copy.copy(job)
+    remote.files = [f"{case.server.url}/{path.name}" for path in job.files]
+    case.add(H5FAST, "Loader", lambda: consume(by_h5fast(remote)))
+    pieces = [
+        (path, start, min(DOWNLOAD_PIECE_BYTES, path.stat().st_size - start))
+        for path in job.files
+        for start in range(0, path.stat().st_size, DOWNLOAD_PIECE_BYTES)
+    ]
+    case.add_connections(DOWNLOAD, pieces)
+    return case
+
+
 _remote_row = partial(Row, modes=("warm",))
 _FEW = {"requests": 8, "bytes": 4 * MIB}
 ROWS = [
@@ -210,4 +245,14 @@ ROWS = [
     _remote_row("url-crops", "128 scattered crops, by URL", crops, 5),
     _remote_row("url-model", "64 tensors of 2 MiB, by URL", model, 5),
     _remote_row("url-tree", "A tree of 10,000 objects, by URL", tree, 1),
+    *(
+        _remote_row(
+            f"url-{name}", f"An epoch of {what}, by URL", partial(epoch, make), 0.7, DOWNLOAD
+        )
+        for name, what, make in [
+            ("audio", "ten-second clips", epochs.audio),
+            ("demos", "robot windows", epochs.demos),
+            ("images", "gzip images", epochs.images),
+        ]
+    ),
 ]
