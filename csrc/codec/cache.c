@@ -202,7 +202,7 @@ void h5fast_shelf_hold_for(h5fast_shelf *shelf, h5fast_shelf *holder) {
 /* Each f[name] comes here twice, so the lock is taken only to evict. Whoever moves a chunk out of
  * the pool counts it before looking at the handles, so one of the two sees the other's change. */
 void h5fast_shelf_hold(h5fast_shelf *shelf, int change) {
-  if (!shelf || (shelf->handles += change)) return;
+  if (!shelf || atomic_fetch_add(&shelf->handles, change) + change) return;
   atomic_store_explicit(&shelf->stayed_open, false, memory_order_relaxed);
   if (!shelf->outside && !shelf->is_holder) return;
   h5fast_acquire(H5FAST_LOCK_CHUNKS);
