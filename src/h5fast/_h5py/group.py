@@ -167,13 +167,14 @@ class Group(HLObject, GroupHandle, ReadOnlyMapping):
 
     def _visit(self, func: Callable[..., _T | None], of_links: bool, with_items: bool) -> _T | None:
         self._require_open()
-        file = self._file
+        file, needs_no_datasets = self._file, of_links or not with_items
         for entry in walk(self._node):
             node: Any = entry.node
             # As in h5py, a dataset need not be opened for its name or link to be visited.
-            is_spared = entry.is_unopened_dataset and (of_links or not with_items)
-            if entry.error and node is None and not is_spared:
-                raise entry.error
+            if (error := entry.error) and entry.is_unopened_dataset and needs_no_datasets:
+                error = None
+            if error and node is None:
+                raise error
             if entry.depth and (of_links or (entry.kind == "hard" and not entry.is_repeat)):
                 path = unescape_name(entry.relative_path)
                 if not with_items:
@@ -183,8 +184,8 @@ class Group(HLObject, GroupHandle, ReadOnlyMapping):
                 if result is not None:
                     return result
             # A group that cannot be listed has been visited first, as in h5py.
-            if entry.error and not is_spared:
-                raise entry.error
+            if error:
+                raise error
         return None
 
     def _check_link_options(self, mode: str | None, swmr: bool | None) -> None:
