@@ -66,7 +66,7 @@ def _column(groups: Groups, most: float) -> Iterator[str]:
         return round(ORIGIN + max(-10, (END - ORIGIN) * math.log(gain, most)), 1)
 
     bottom = TOP + _height(groups) - 8
-    for tick in (tick for tick in (1, 3, 10, 30, 100, 300) if tick <= most):
+    for tick in (tick for tick in (1, 3, 10, 30, 100) if tick <= most):
         colour, label = (_AXIS, "h5py") if tick == 1 else (_GRID, f"{tick}x")
         yield f'<path d="M{x(tick)} {TOP}V{bottom}" stroke="{colour}"/>'
         yield _text(x(tick), TOP - 5, label, "small", "middle")

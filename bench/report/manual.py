@@ -32,7 +32,7 @@ HEADLINES = {
     "visit": "`visititems` over 3,500 objects",
     "files": "Open, read and close 500 small files",
     "url-crops": "Fetch 128 scattered crops over HTTP",
-    "patch-loader": "Make a robot loader's batches with h5py, after `patch()`",
+    "patch-loader": "A robot loader of small samples, in h5py after `patch()`",
 }
 NOT_MEASURED = "Not measured in the published run."
 

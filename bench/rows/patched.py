@@ -92,7 +92,7 @@ _MODES = ("warm", "one-thread")
 _NO_SLOWER = 0.97
 
 ROWS = [
-    Row("patch-loader", "A robot loader's batches, by patched h5py", robot_loader, 3, modes=_MODES),
+    Row("patch-loader", "A robot loader, by patched h5py", robot_loader, 3, modes=_MODES),
     Row("patch-gzip", "gzip audio, by patched h5py", gzip_audio, 3.5, modes=_MODES),
     Row(
         "patch-rows",

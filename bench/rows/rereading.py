@@ -39,5 +39,5 @@ def every_window(h5: Any, path: Path) -> list[Any]:
 
 ROWS = [
     row("shards", "Shuffled rows of 16 gzip shards of 6 MB", 1.2, image_shards, shuffled_epoch),
-    row("overlaps", "1,000 overlapping windows of 16 gzip frames", 1.2, game_frames, every_window),
+    row("overlaps", "Overlapping windows of gzip frames", 1.2, game_frames, every_window),
 ]
