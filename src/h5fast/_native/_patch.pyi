@@ -2,8 +2,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, Self, final
 
-from numpy.typing import NDArray
-
 from ._files import FileHandle
 from ._nodes import Node
 
@@ -24,9 +22,6 @@ def leave(reason: str) -> Any:
 
 def counts() -> tuple[int, int, Counter[str]]:
     """The opens and reads that this process has served, and the reasons for leaving the others."""
-
-def is_plain_key(array: NDArray[Any], key: object) -> bool:
-    """Whether h5py takes this key, and as NumPy does."""
 
 def plain_path(name: object) -> str | None:
     """The name as text, if h5fast and libhdf5 find the same object and call it the same."""

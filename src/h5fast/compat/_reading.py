@@ -11,7 +11,8 @@ from h5py import h5t
 
 from .._native._items import ItemReader
 from .._native._nodes import Type
-from .._native._patch import Shadow, is_plain_key, leave
+from .._native._patch import Shadow, leave
+from .._native._plain_keys import is_plain_key
 from .._types.item_maps import stored_map
 from .._types.items import item_type
 
