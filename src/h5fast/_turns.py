@@ -1,4 +1,4 @@
-"""A lock by which threads share an iterator."""
+"""A lock that a fork cannot leave held."""
 
 import os
 import threading

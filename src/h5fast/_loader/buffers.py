@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -13,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._native._order import Mixer
+from .._turns import Turns
 from .collating import Held
 from .columns import Call, Column
 from .memory import Pool
@@ -81,13 +80,13 @@ class Residents:
         self.by_key = {column.key: Resident(column) for column in columns}
         self._unfinished = list(self.by_key.values())
         self._at_once = _reads_at_once(columns)
-        self._locks: dict[int, threading.Lock] = {}  # a forked child may inherit one that is held
+        self._turns = Turns()
 
     def require(self, groups: Iterable[Located], call: Call) -> None:
         """Read what these samples need."""
         if not self._unfinished:
             return
-        with self._locks.setdefault(os.getpid(), threading.Lock()):
+        with self._turns.lock:
             unasked = {each: each.is_missing.copy() for each in self._unfinished}
             for located in groups:
                 for each, flags in unasked.items():

@@ -8,7 +8,6 @@ import ipaddress
 import netrc
 import os
 import ssl
-import threading
 import urllib.request
 from collections.abc import Mapping
 from contextlib import suppress
@@ -20,14 +19,14 @@ import urllib3
 from urllib3 import BaseHTTPResponse, HTTPHeaderDict, Retry, exceptions
 from urllib3.util import parse_url
 
+from .._turns import Turns
 from .transport import CONCURRENCY
 
 TIMEOUT = urllib3.Timeout(connect=10, read=20)
 _MOST_REDIRECTS = 10
 _PROXY_VARIABLES = [f"{kind}_proxy" for kind in ("http", "https", "all", "no")]
 _VARIABLES = ["SSL_CERT_FILE", "SSL_CERT_DIR", *_PROXY_VARIABLES, *map(str.upper, _PROXY_VARIABLES)]
-#: One for each process, since a forked child may inherit one that is held.
-_locks: dict[int, threading.Lock] = {}
+_routing = Turns()
 
 
 class Client:
@@ -108,7 +107,7 @@ def _netrc_login(host: str) -> str | None:
 def _send(
     url: str, headers: HTTPHeaderDict, ours: dict[str, str], retries: Retry
 ) -> BaseHTTPResponse:
-    with _locks.setdefault(os.getpid(), threading.Lock()):  # or each thread would make a manager
+    with _routing.lock:  # or each thread would make a manager
         pool, target = _route(os.getpid(), url, tuple(map(os.environ.get, _VARIABLES)))
     (headers := headers.copy()).update(ours)
     return pool.urlopen(

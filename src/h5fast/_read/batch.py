@@ -89,7 +89,7 @@ def read_batch(
             if item.shape != slot:
                 _pad(transfer, rows[row], item.shape, padding)
 
-    transfer.add_batch(target, add_items, batch[0].node.threads if batch else 1)
+    transfer.add_batch(target, add_items, first.threads)
     transfer.run()
     if length_array is not None:
         length_array[:] = [item.shape[0] for item in batch]
