@@ -63,11 +63,15 @@ void h5fast_watch_release(h5fast_watch *watch) {
 void h5fast_watch_take_samples(h5fast_watch *watch, int64_t position, int64_t size,
                                const uint8_t *bytes) {
   int64_t end = position + size;
+  /* Versions of one size begin alike, so a sample is a read's last bytes in its part, and a read of
+   * only the file's first bytes leaves none. */
+  if (end <= SAMPLE_BYTES) return;
   for (int64_t part = position >> watch->part_bits; part <= (end - 1) >> watch->part_bits; part++) {
     uint32_t bit = UINT32_C(1) << part;
     if (atomic_fetch_or(&watch->claimed_parts, bit) & bit) continue;
-    int64_t start = H5FAST_MAX(position, part << watch->part_bits);
-    uint32_t taken = (uint32_t)H5FAST_MIN(end - start, SAMPLE_BYTES);
+    int64_t stop = H5FAST_MIN(end, (part + 1) << watch->part_bits);
+    int64_t start = H5FAST_MAX(position, stop - SAMPLE_BYTES);
+    uint32_t taken = (uint32_t)(stop - start);
     uint32_t checksum = libdeflate_crc32(0, bytes + (start - position), taken);
     atomic_store_explicit(&watch->samples[part].position, start, memory_order_relaxed);
     atomic_store_explicit(&watch->samples[part].checksum, checksum, memory_order_relaxed);
