@@ -1,6 +1,8 @@
 """A folder served over HTTP on loopback, as slowly as a distant object store would.
 
-python -m bench.server FOLDER [SECONDS_PER_REQUEST [BYTES_PER_SECOND]]
+python -m bench.server FOLDER [SECONDS_PER_REQUEST [CONNECTION_RATE [LINK_RATE]]]
+
+Rates are in bytes a second. All connections share the link's.
 """
 
 from __future__ import annotations
@@ -26,11 +28,30 @@ STEP_BYTES = 256 << 10
 class Server(ThreadingHTTPServer):
     request_queue_size = 256
 
-    def __init__(self, handler: type[Handler], folder: str, latency: str = "0", rate: str = "inf"):
+    def __init__(
+        self,
+        handler: type[Handler],
+        folder: str,
+        latency: str = "0",
+        rate: str = "inf",
+        link_rate: str = "inf",
+    ):
         super().__init__(("127.0.0.1", 0), handler)
         self.folder = Path(folder)
-        self.latency, self.rate = float(latency), float(rate)  # the rate is of each connection
+        self.latency, self.rate = float(latency), float(rate)
+        self._link_rate, self._link_lock, self._link_busy_until = (
+            float(link_rate),
+            threading.Lock(),
+            0.0,
+        )
         self.log: list[dict[str, Any]] = []
+
+    def book_link(self, size: int) -> float:
+        """When so many bytes will have crossed the link, after those that are booked already."""
+        with self._link_lock:
+            start = max(self._link_busy_until, time.perf_counter())
+            self._link_busy_until = start + size / self._link_rate
+            return self._link_busy_until
 
     def handle_error(self, *request: Any) -> None:
         if not isinstance(sys.exc_info()[1], ConnectionError):  # clients hang up on purpose
@@ -93,7 +114,8 @@ class Handler(BaseHTTPRequestHandler):
         began = time.perf_counter()
         for at in range(start, end, STEP_BYTES):
             size = min(STEP_BYTES, end - at)
-            time.sleep(max(0, began + (at + size - start) / self.server.rate - time.perf_counter()))
+            due = max(began + (at + size - start) / self.server.rate, self.server.book_link(size))
+            time.sleep(max(0, due - time.perf_counter()))
             self.entry["bytes"] += size  # type: ignore[operator]
             self.connection.sendfile(file, at, size)
 

@@ -1,11 +1,13 @@
 """Files behind HTTP, at 20 ms a request and 40 MB/s a connection. Opening is timed too.
 
-h5py reads through fsspec, at whichever block size suits it best.
+In the gigabit rows, all connections also share one link. h5py reads through fsspec, at whichever
+block size suits it best.
 """
 
 from __future__ import annotations
 
 import copy
+import math
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -39,6 +41,7 @@ from .epoch_readers import Job, by_h5fast, consume
 
 LATENCY_SECONDS = 0.02
 BYTES_PER_SECOND = 40e6
+GIGABIT_BYTES_PER_SECOND = 125e6
 BARE_CONNECTIONS = 16
 FRAMES = 16_000
 MIB = 1 << 20
@@ -46,14 +49,14 @@ DOWNLOAD_PIECE_BYTES = 4 * MIB
 
 
 class RemoteCase(Case):
-    def __init__(self, path: Path, check: Check, threads: int) -> None:
+    def __init__(self, path: Path, check: Check, threads: int, link_rate: float = math.inf) -> None:
         if absent := [name for name in ("urllib3", "fsspec", "aiohttp") if not find_spec(name)]:
             raise Unavailable(f"needs {' and '.join(absent)}")
         super().__init__([path], check, threads, allocates=True)
         os.environ["no_proxy"] = "127.0.0.1"
         self._server_life = ExitStack()  # the server also ends with this process
         self.server = self._server_life.enter_context(
-            serving(path.parent, LATENCY_SECONDS, BYTES_PER_SECOND)
+            serving(path.parent, LATENCY_SECONDS, BYTES_PER_SECOND, link_rate)
         )
         self.url = f"{self.server.url}/{path.name}"
 
@@ -211,10 +214,10 @@ def tree(data: Data, threads: int) -> Case:
     return case
 
 
-def epoch(make: Callable[[Data], Job], data: Data, threads: int) -> Case:
+def epoch(make: Callable[[Data], Job], link_rate: float, data: Data, threads: int) -> Case:
     """One shuffled epoch, against only downloading its files."""
     job, local = epochs.job_and_case(lambda data: replace(make(data), epochs=1), data, threads)
-    case = RemoteCase(job.files[0], local.check, threads)
+    case = RemoteCase(job.files[0], local.check, threads, link_rate)
     remote = copy.copy(job)
     remote.files = [f"{case.server.url}/{path.name}" for path in job.files]
     case.add(H5FAST, "Loader", lambda: consume(by_h5fast(remote)))
@@ -247,12 +250,21 @@ ROWS = [
     _remote_row("url-tree", "A tree of 10,000 objects, by URL", tree, 1),
     *(
         _remote_row(
-            f"url-{name}", f"An epoch of {what}, by URL", partial(epoch, make), 0.7, DOWNLOAD
+            f"{link}-{name}",
+            f"An epoch of {what}, {how}",
+            partial(epoch, make, link_rate),
+            0.7,
+            DOWNLOAD,
         )
+        for link, how, link_rate in [
+            ("gigabit", "over 1 Gbit/s", GIGABIT_BYTES_PER_SECOND),
+            ("url", "by URL", math.inf),
+        ]
         for name, what, make in [
             ("audio", "ten-second clips", epochs.audio),
             ("demos", "robot windows", epochs.demos),
             ("images", "gzip images", epochs.images),
+            ("cells", "gzip CSR cells", epochs.cells),
         ]
     ),
 ]

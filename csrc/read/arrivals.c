@@ -232,7 +232,8 @@ static h5fast_status run_round(h5fast_supplier *self, h5fast_round *round) {
   /* The cache rounds each range up to whole blocks. */
   bool is_small =
       bytes <= MOST_CACHED_BYTES && wanted.count <= MOST_CACHED_BYTES / H5FAST_CACHE_BLOCK_BYTES;
-  h5fast_status status = is_small || are_all_cached(&wanted)
+  bool is_streamed = wanted.count && wanted.ranges->remote->root->is_streamed;
+  h5fast_status status = (is_small && !is_streamed) || are_all_cached(&wanted)
                              ? run_from_cache(round, &wanted)
                              : run_in_batch((arrivals *)self, round, &wanted, tasks);
   free(wanted.ranges);

@@ -123,6 +123,14 @@ def test_the_store_keeps_what_fits(tmp_path):
     same(pickle.loads(pickle.dumps(samples))[0].data, volume(10).astype("f4"))
 
 
+def test_a_batchs_memory_is_reused_only_once_it_is_dropped(tmp_path):
+    shape = (4, 16, 16, 32)
+    batches = lbann.Samples(write_samples(tmp_path, 4, shape), data="full").batches(1)
+    held, address = next(batches).data[0, 1:], next(batches).data.ctypes.data
+    assert [next(batches).data.ctypes.data for _ in range(2)] == [address, address]
+    same(held, volume(0, shape)[1:].astype("f4"))
+
+
 def test_a_batch_of_more_files_than_a_plan_holds(tmp_path):
     for n in range(70):
         write(tmp_path / f"{n:03}.hdf5", {"x": np.full((1, 1, 1, 1), 1e3 * n)})

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from h5fast import Field, Loader
-from h5fast._loader import strategy
+from h5fast._loader import residents, strategy, transit
 
 ROW = (5, 4, 3)
 SELS = [..., np.s_[1:], np.s_[::-2, 1], np.s_[:, [3, 0, 3]], np.s_[2, ..., 0], np.s_[1, 2, 0]]
@@ -18,9 +18,12 @@ WINDOWS = [None, None, 1, 3, range(-2, 2), range(4, -1, -2), range(1, 3)]
 
 
 @pytest.fixture(autouse=True, scope="module")
-def short_laps():
+def short_laps_and_small_pieces():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(strategy, "_LEAST_LAP_SAMPLES", 1)
+        patch.setattr(transit, "_MOST_PIECE_BYTES", 2000)
+        patch.setattr(residents, "_BLOCK_BYTES", 500)
+        patch.setattr(residents, "_STRETCH_BYTES", (1500, 1500))
         yield
 
 
@@ -168,8 +171,8 @@ def test_rows(tmp_path_factory, data):
 
 
 @settings(max_examples=max(60, settings().max_examples // 4))
-@given(field=fields("a", False), stored=storage(), shuffle=st.booleans())
-def test_parts(tmp_path_factory, field, stored, shuffle):
+@given(field=fields("a", False), stored=storage(), shuffle=st.booleans(), fits=st.booleans())
+def test_parts(tmp_path_factory, field, stored, shuffle, fits):
     path = tmp_path_factory.mktemp("parts") / "clips.h5"
     values = np.arange(7 * 60).reshape(7, *ROW)
     stored = {key: value[1:] if type(value) is tuple else value for key, value in stored.items()}
@@ -177,7 +180,13 @@ def test_parts(tmp_path_factory, field, stored, shuffle):
         for number, array in enumerate(values):
             file.create_dataset(f"clip{number}/a", data=array, **stored)
     options = {"parts": "clip*", "samples": "parts", "index": "i", "shuffle": shuffle}
-    batches = list(Loader(path, {"x": field}, 3, **options))
+    loader = Loader(path, {"x": field}, 3, **options)
+    if not fits:
+        loader = Loader(
+            path, {"x": field}, 3, buffer_bytes=loader.explain().buffer_bytes - 1, **options
+        )
+    assert loader.explain().fields == {"x": "kept" if fits else "direct"}
+    batches = list(loader)
     assert sorted(np.concatenate([batch["i"] for batch in batches])) == list(range(7))
     for batch in batches:
         check_batch(batch, {"x": field}, [(0, n) for n in range(7)], [{"a": values}], shuffle)

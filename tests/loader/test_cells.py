@@ -106,3 +106,29 @@ def test_codes_are_checked(tmp_path):
         Loader(tmp_path / "a", [Field("obs/kind", dtype="i8")], 4)
     with pytest.raises(h5fast.FormatError, match="b: /obs/kind/codes: a code has no category"):
         list(Loader(tmp_path / "*", ["obs/kind"], 4))
+
+
+@pytest.mark.parametrize("buffer_bytes", [20_000, 2**30])
+@pytest.mark.parametrize("dtype", ["u1", "f4", "f8"])
+def test_a_matrix_by_columns_adds_its_duplicates_before_it_converts(
+    tmp_path, monkeypatch, buffer_bytes, dtype
+):
+    monkeypatch.setattr("h5fast._loader.sparse._LEAST_SPAN_BYTES", 0)
+    monkeypatch.setattr("h5fast._loader.transit._MOST_PIECE_BYTES", 30_000)
+    random = np.random.RandomState(0)
+    indptr = np.cumsum([0, *random.choice([0, 5, 700], 30)])
+    indices, data = random.randint(0, 300, indptr[-1]), random.randint(0, 256, indptr[-1], "u1")
+    dense = np.zeros((300, 30), "u1")
+    np.add.at(dense, (indices, np.arange(30).repeat(np.diff(indptr))), data)  # which wraps round
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.update({"X/data": data, "X/indices": indices, "X/indptr": indptr})
+        file["X"].attrs.update({"encoding-type": "csc_matrix", "shape": dense.shape})
+    subset = random.randint(0, 299, 900)  # so that a row is often in several slots
+    options = {"subset": subset, "shuffle": True, "index": "i", "buffer_bytes": buffer_bytes}
+    seen = []
+    for batch in Loader(tmp_path / "a.h5", [Field("X", dtype=dtype, window=2)], 8, **options):
+        assert_array_equal(
+            batch["X"], dense[batch["i"][:, None] + [0, 1]].astype(dtype), strict=True
+        )
+        seen += batch["i"].tolist()
+    assert sorted(seen) == sorted(subset)

@@ -78,8 +78,9 @@ def test_sequences_stay_apart_unless_they_are_padded(tmp_path):
         list(Loader(path, [Field("clips", dtype="f4")], 4))
 
 
+@pytest.mark.parametrize("buffer_bytes", [40, 2**30])
 @pytest.mark.parametrize("most_kept", [2, 4096])
-def test_clips_of_any_length_with_attributes(tmp_path, monkeypatch, most_kept):
+def test_clips_of_any_length_with_attributes(tmp_path, monkeypatch, most_kept, buffer_bytes):
     monkeypatch.setattr("h5fast._loader.nodes._MOST_KEPT", most_kept)
     with h5py.File(tmp_path / "a.h5", "w") as file:
         for number, length in enumerate([4, 0, 2, 6, 3]):
@@ -91,7 +92,8 @@ def test_clips_of_any_length_with_attributes(tmp_path, monkeypatch, most_kept):
         "who": Field(".", attribute="who"),
         "gain": Field(".", attribute="gain", sel=0, dtype="f4"),
     }
-    first, second = Loader(tmp_path / "a.h5", fields, 2, parts="clips/*", samples="parts")
+    options = {"parts": "clips/*", "samples": "parts", "buffer_bytes": buffer_bytes}
+    first, second = Loader(tmp_path / "a.h5", fields, 2, **options)
     assert first["x"].tolist() == [[0, 1, 2, 3], [20, 21, -1, -1]]
     assert (second["x"].shape, second["x_lengths"].tolist()) == ((2, 6), [6, 3])
     assert second["last"].tolist() == [[35, 30], [42, 40]]

@@ -147,20 +147,3 @@ def test_filling_the_buffer_stops_when_it_is_not_wanted(shards, field):
     with pytest.raises(KeyboardInterrupt):
         next(jobs)
     assert bytes_read() - start < 100_000
-
-
-def test_memory_stays_within_the_buffer_whatever_the_data(tmp_path):
-    with h5py.File(tmp_path / "a.h5", "w") as file:
-        file.create_dataset("x", (2**15, 4096), "u1", chunks=(8, 4096), compression="lzf")[:] = 1
-        file.create_dataset("vast", (10**8, 2048), "f4")
-    code = """
-        import sys
-        from h5fast import Loader
-        from support.isolation import peak_bytes
-        start = peak_bytes()
-        loader = Loader(sys.argv[1], ["x"], 64, shuffle=True, buffer_bytes=2**24)
-        assert sum(len(batch["x"]) for batch in loader) == 2**15
-        next(iter(Loader(sys.argv[1], ["vast"], 64, shuffle=True)))
-        print(peak_bytes() - start >> 20)
-    """
-    assert int(run_python(code, tmp_path / "a.h5")) < 32

@@ -70,7 +70,8 @@ def test_rows_are_scipys(
     with h5fast.File(path, accelerate=accelerate) as file, pytest.MonkeyPatch.context() as patch:
         if is_large:
             patch.setattr(stored, "_FEW_OFFSETS", 0)
-            patch.setattr(stored, "_BAND_ENTRIES", 100)
+            patch.setattr(stored, "_SPAN_BYTES", 100 * stored._SPAN_ENTRY_BYTES)
+            patch.setattr(stored, "_SHORT_RUN", 4)
         matrix = h5fast.SparseMatrix(file["X"])
         assert (matrix.shape, matrix.dtype, matrix.nnz) == (shape, dense.dtype, len(file["X/data"]))
         np.testing.assert_array_equal(np.asarray(matrix), dense, strict=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -15,7 +16,6 @@ from .._native._nodes import Node
 from .._native._order import key_of
 from .._read.shapes import shape_of
 from .._types.casting import is_long_double
-from .buffers import Residents, RollingBuffer
 from .collating import Batch, Collator, Held
 from .columns import Call, Column
 from .field import Field
@@ -25,11 +25,14 @@ from .numbering import Integers, Located, Numbering
 from .numbers import NumberColumn, is_box
 from .order import Keys, Share, laps_from, reads_by_blocks, reads_in_order, samples_at
 from .parts import Found
+from .residents import Filling, Residents
+from .rolling import RollingBuffer
 from .sparse import SparseColumn
 from .strategy import Strategy
 from .threads import Jobs
+from .transit import Transit
 
-#: Samples are looked up this many at a time, and the columns that are kept read this far ahead.
+#: Samples are looked up this many at a time, or as many as have this much in the kept columns.
 _GROUP_SAMPLES = 4096
 _GROUP_BYTES = 16 << 20
 #: It takes about this much under way to keep a network busy.
@@ -80,27 +83,26 @@ class Batcher:
                 raise ValueError(f"a batch would have two entries called {key!r}; rename a field")
         self._strategy, self._index_key, self._threads = strategy, index_key, threads
         self._numbering = columns[0].numbering
-        self._residents = Residents(strategy.resident)
-        self._buffer_pool = Pool()
-        buffered = strategy.resident + (strategy.rolling.columns if strategy.rolling else [])
+        self._residents = Residents(strategy)
+        self._pool = Pool()  # for the rolling buffer, and the rows on their way to it
+        buffered = strategy.buffered
         self._watched = [column.nodes for column in buffered if not column.is_remote]
         self._is_remote = any(column.is_remote for column in columns)
         #: How many batches to make at once. A rolling buffer serves one, and reads meanwhile.
         self.workers = 1 if strategy.rolling else min(threads, 2)
-        fetched = [c for c in columns if c.is_remote and c not in strategy.resident]
-        if fetched and not strategy.rolling:
-            batch_bytes = batch_size * sum(column.row_bytes for column in fetched)
-            self.workers = int(np.clip(_FETCHED_AHEAD_BYTES // max(batch_bytes, 1), 3, 16))
+        sample_bytes = sum(max(c.sample_bytes, c.column.row_bytes) for c in self.collators)
+        if not strategy.rolling and any(c.is_remote and c not in buffered for c in columns):
+            ahead_bytes = min(_FETCHED_AHEAD_BYTES, strategy.spare_bytes)
+            self.workers = int(np.clip(ahead_bytes // max(batch_size * sample_bytes, 1), 3, 16))
         #: How many batches may be made and not yet taken.
         self.ahead = self.workers + 1
         is_held = all(c in buffered or c.field.attribute is not None for c in columns)
-        sample_bytes = sum(max(c.sample_bytes, c.column.row_bytes) for c in self.collators)
         if is_held and batch_size * sample_bytes <= _SMALL_BATCH_BYTES:
             self.workers, self.ahead = 1, _SMALL_BATCHES_AHEAD
 
     def read(self, samples: Integers, keys: Keys) -> Batch:
         located, call = self._numbering.locate(samples), Call(self._threads)
-        self._residents.require([located], call)
+        self._residents.require(located, call)
         return self._make(located, {}, keys, call)
 
     def jobs(self, total: int, share: Share, keys: Keys, first: int, poll: Any) -> Jobs:
@@ -108,44 +110,47 @@ class Batcher:
         source = self._rolling_jobs if self._strategy.rolling else self._plain_jobs
         return source(total, share, keys, first, Call(self._threads, poll))
 
-    def _groups(self, total: int, share: Share, keys: Keys, first: int) -> Iterator[Located]:
-        """All that remains of a sequential or uniform pass."""
-        start, stop = (share.start + share.before(step) for step in (first, share.steps))
-        for at in range(start, stop, _GROUP_SAMPLES):
-            end = min(at + _GROUP_SAMPLES, stop)
-            yield self._numbering.locate(samples_at(self._strategy, total, keys, at, end))
+    def _groups(
+        self, total: int, share: Share, keys: Keys, first: int
+    ) -> Iterator[tuple[Located, Integers]]:
+        """What remains of a sequential or uniform pass: runs of batches, with their edges."""
+        row_bytes = sum(column.row_bytes for column in self._strategy.resident)
+        most = max(min(_GROUP_SAMPLES, _GROUP_BYTES // max(row_bytes, 1)) // share.batch_size, 1)
+        end = first
+        while (step := end) < share.steps:
+            end = min(step + min(step - first + 1, most), share.steps)  # so the first waits least
+            cuts = [share.before(each) for each in range(step, end + 1)]
+            ends = share.start + cuts[0], share.start + cuts[-1]
+            samples = samples_at(self._strategy, total, keys, *ends)
+            yield self._numbering.locate(samples), np.subtract(cuts, cuts[0])
 
     def _plain_jobs(self, total: int, share: Share, keys: Keys, first: int, call: Call) -> Jobs:
-        resident = self._strategy.resident
-        is_shuffled = self._strategy.order != "sequential"
-        # The first batches would ask for nearly every block, but in many small reads.
-        if any(c.is_remote or (is_shuffled and c.grains.max() > 1) for c in resident):
-            self._residents.require(self._groups(total, share, keys, first), call)
-        row_bytes = sum(column.row_bytes for column in resident)
-        group = max(min(_GROUP_SAMPLES, _GROUP_BYTES // max(row_bytes, 1)) // share.batch_size, 1)
+        groups = partial(self._groups, total, share, keys, first)
         own_call = call._replace(threads=-(-call.threads // self.workers))
-        for step in range(first, share.steps, group):
-            cuts = [share.before(s) for s in range(step, min(step + group, share.steps) + 1)]
-            ends = share.start + cuts[0], share.start + cuts[-1]
-            located = self._numbering.locate(samples_at(self._strategy, total, keys, *ends))
-            self._residents.require([located], call)
-            for run in map(slice, np.subtract(cuts, cuts[0]), np.subtract(cuts[1:], cuts[0])):
-                batch = Located(*(each[run] for each in located))
-                yield partial(self._make, batch, {}, keys, own_call)
+        with closing(Filling(self._residents, (each for each, _ in groups()), call)) as filling:
+            for located, edges in groups():
+                filling.wait_for(located)
+                for run in map(slice, edges, edges[1:]):
+                    batch = Located(*(each[run] for each in located))
+                    yield partial(self._make, batch, {}, keys, own_call)
 
     def _rolling_jobs(self, total: int, share: Share, keys: Keys, first: int, call: Call) -> Jobs:
         strategy, plan = self._strategy, self._strategy.rolling
         assert plan is not None
         laps = laps_from(first, plan, share) if strategy.order == "blocks" else {}
         if laps:
-            reads = reads_by_blocks(
-                strategy, plan, keys, share, np.array([*map(share.before, laps)])
-            )
+            cuts = np.array([*map(share.before, laps)])
+            reads = partial(reads_by_blocks, strategy, plan, keys, share, cuts)
         else:
             ends = (share.start + share.before(step) for step in (first, share.steps))
-            reads = reads_in_order(strategy, plan, keys, *ends)
-        buffer = RollingBuffer(plan, reads, self._buffer_pool, call)
-        try:
+            reads = partial(reads_in_order, strategy, plan, keys, *ends)
+        # Local rows that are kept are read as batches need them, so resuming reads no earlier one.
+        early = map(self._numbering.locate, reads() if self._is_remote else ())
+        with (
+            closing(Filling(self._residents, early, call)) as filling,
+            closing(Transit(strategy, self._pool, call)) as transit,
+        ):
+            buffer = RollingBuffer(plan, reads(), self._pool, transit)
             for step in range(min(laps, default=first), share.steps):
                 call.stop_if_unwanted()
                 if step in laps:
@@ -156,15 +161,13 @@ class Batcher:
                 if step < first:
                     continue
                 located = self._numbering.locate(samples)
-                self._residents.require([located], call)
+                filling.wait_for(located)
                 held = {
                     each.column.key: buffer.held(each.column, located, slots, each.offsets)
                     for each in self.collators
                     if each.column in plan.columns
                 }
                 yield partial(self._make, located, held, keys, call)
-        finally:
-            buffer.close()
 
     def _make(self, located: Located, rolled: dict[str, Held], keys: Keys, call: Call) -> Batch:
         crop_key = None if self._strategy.order == "sequential" else keys.crops

@@ -20,7 +20,7 @@ from .._native._files import virtual_sources
 from .._native._nodes import Node
 from .._types.casting import as_dtype, check_cast, scaled_dtype
 from .field import Field, is_scaled, offsets_of
-from .memory import Pool
+from .memory import Arena, Pool
 from .nodes import Nodes
 from .numbering import Integers, Numbering, intervals_of, subdivide
 
@@ -33,6 +33,8 @@ class Call(NamedTuple):
 
     threads: int = 0
     poll: Callable[[int, int], object] | None = None
+    #: Where rows wait on their way to their slots. By default, in the column's `scratch`.
+    staging: Arena | None = None
 
     def stop_if_unwanted(self) -> None:
         if self.poll is not None:
@@ -57,6 +59,8 @@ class Column(ABC):
     grains: Integers
     #: True if the rows' own lengths, which ``unpack`` gives, replace ``shapes``.
     is_ragged = False
+    #: False if `load` holds no copy of the rows, however many they are.
+    is_staged = True
 
     def __init__(self, key: str, field: Field, nodes: Nodes, numbering: Numbering) -> None:
         self.key, self.field, self.nodes, self.numbering = key, field, nodes, numbering
@@ -73,6 +77,17 @@ class Column(ABC):
     def row_bytes(self) -> int:
         """In a store."""
         return math.prod(self.shapes.max(0).tolist()) * self.dtype.itemsize
+
+    @property
+    def staged_bytes(self) -> int:
+        """What `load` holds for each row, besides its slot."""
+        return self.row_bytes
+
+    @property
+    def stored_bytes(self) -> int:
+        """Of a row in the file, once it is decoded, going by the first part."""
+        node = self.nodes[0]
+        return math.prod(node.shape or ()) * node.item_size // int(self.numbering.lengths[0])
 
     @property
     def best_rows(self) -> int:

@@ -158,6 +158,11 @@ class ItemColumn(_ValueColumn):
     def row_bytes(self) -> int:
         return super().row_bytes + self._heap_bytes
 
+    @property
+    def staged_bytes(self) -> int:
+        """Whole rows are read, then selected from, and then converted."""
+        return self.stored_bytes + 2 * self.row_bytes
+
     def load(self, store: Any, slots: Integers, rows: Integers, call: Call) -> None:
         parts = intervals_of(self.numbering.row_starts, rows)
         for start, stop in pairwise(runs_of(parts, step=0).tolist()):

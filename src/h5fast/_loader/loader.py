@@ -1,8 +1,8 @@
 """The public class.
 
 A Loader finds its `parts`, and makes each field a column (`columns`). `strategy` chooses where the
-rows wait (`buffers`), and `order` says which samples come when. A pass has `threads` make its
-`batches` ahead, and `delivery` hands them over.
+rows wait (`residents`, or a `rolling` buffer), `transit` brings them there, and `order` says which
+samples come when. A pass has `threads` make its `batches` ahead, and `delivery` hands them over.
 """
 
 from __future__ import annotations

@@ -6,7 +6,7 @@ import math
 import weakref
 from collections import defaultdict, deque
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from .._native._arrays import allocate
 
 _BYTE = np.dtype(np.uint8)
+_ALIGNMENT = 64
 #: malloc reuses anything smaller by itself.
 _SMALLEST_POOLED_BYTES = 64 << 10
 _MOST_SPARE_BLOCKS = 6
@@ -61,6 +62,25 @@ class Pool:
 
     def clear(self) -> None:
         self._spare.clear()
+
+
+class Arena:
+    """Arrays of about ``nbytes`` in all, which share one of a pool's blocks and end together."""
+
+    def __init__(self, pool: Pool, nbytes: int) -> None:
+        self._pool, self.nbytes, self._used = pool, nbytes, 0
+
+    @cached_property
+    def _block(self) -> NDArray[Any]:
+        return self._pool.take((2 * self.nbytes,), _BYTE)  # untouched pages cost nothing
+
+    def take(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+        start = -(-self._used // _ALIGNMENT) * _ALIGNMENT
+        end = start + math.prod(shape) * dtype.itemsize
+        if end > 2 * self.nbytes:
+            return allocate(shape, dtype)
+        self._used = end
+        return np.ndarray(shape, dtype, self._block, start)
 
 
 def _give_back(spare: Callable[[], deque[Any] | None], block: NDArray[np.uint8]) -> None:

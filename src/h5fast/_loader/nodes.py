@@ -44,6 +44,9 @@ class Nodes:
     def __iter__(self) -> Iterator[Node]:
         return map(self.__getitem__, range(len(self)))
 
+    def addresses(self) -> Integers:
+        return np.array([*(node.address for node in self._kept), *self._addresses], np.int64)
+
     def take(self, numbers: Integers) -> tuple[list[Node], Integers]:
         """A list that has these nodes, and the place of each in it."""
         if not self._names:

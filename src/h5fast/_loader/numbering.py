@@ -28,7 +28,7 @@ def subdivide(edges: Integers, steps: Any) -> Integers:
     return np.append(np.repeat(edges[:-1], counts) + cuts, edges[-1])
 
 
-def groups_of(lengths: Integers, total: int) -> Iterator[slice]:
+def groups_of(lengths: NDArray[Any], total: float) -> Iterator[slice]:
     """Runs of these lengths that each add up to about ``total``."""
     cuts = np.flatnonzero(np.diff((lengths.cumsum() - lengths) // total, prepend=-1, append=-1))
     return map(slice, cuts, cuts[1:])

@@ -61,6 +61,10 @@ class NumberColumn(Column):
         self._kept = _kept_axes(counts[kinds], self.shapes)
         self._pitches = np.array([s if isinstance(s, int) else 1 for s in self._steps], np.int64)
 
+    @property
+    def staged_bytes(self) -> int:
+        return 0 if self._is_read_by_row else self.row_bytes
+
     def add_boxes(
         self,
         boxes: Boxes,
@@ -97,15 +101,18 @@ class NumberColumn(Column):
         boxes.add(nodes, which, starts, counts, steps, out, offsets, all_strides, **conversion)
 
     def load(self, store: Any, slots: Integers, rows: Integers, call: Call) -> None:
+        boxes = Boxes()
         # Short rows that lie together in the file are read together, so their slots must too.
-        if self._is_read_by_row or (np.diff(slots) == 1).all() or (slots == rows).all():
-            self._read(store, slots, rows, call)
+        if self._is_read_by_row or (np.diff(slots) == 1).all():
+            self.add_rows(boxes, store, slots, rows)
+            boxes.run(call.threads, call.poll)
             return
-        staged = self.scratch.take((len(rows), *store.shape[1:]), self.dtype)
-        self._read(staged, np.arange(len(rows)), rows, call)
+        staged = (call.staging or self.scratch).take((len(rows), *store.shape[1:]), self.dtype)
+        self.add_rows(boxes, staged, np.arange(len(rows)), rows)
+        boxes.run(call.threads, call.poll)
         put_rows(store, slots, staged)
 
-    def _read(self, store: NDArray[Any], slots: Integers, rows: Integers, call: Call) -> None:
+    def add_rows(self, boxes: Boxes, store: NDArray[Any], slots: Integers, rows: Integers) -> None:
         parts = intervals_of(self.numbering.row_starts, rows)
         rows = rows - self.numbering.row_starts[parts]
         edges = runs_of(rows, slots, slots + parts)
@@ -113,12 +120,11 @@ class NumberColumn(Column):
         if (len(edges) - 1) * _SHORT_RUN > len(rows):
             edges = runs_of(slots, slots + parts)
             along = edges[:-1], np.diff(edges), rows
-        firsts, boxes = edges[:-1], Boxes()
+        firsts = edges[:-1]
         offsets, saturate = slots[firsts] * store.strides[0], self.field.casting == "unsafe"
         self.add_boxes(
             boxes, parts[firsts], along, store, offsets, store.strides, saturate=saturate
         )
-        boxes.run(*call)
 
 
 def is_box(selection: Selection) -> bool:

@@ -64,7 +64,7 @@ def reads_in_order(
     edges = rolling.edges
     while start < stop:
         end = min(start + rolling.read_samples, stop)
-        if strategy.order == "sequential":
+        if rolling.is_in_file_order:
             end = min(int(edges[edges.searchsorted(end)]), stop)
         yield samples_at(strategy, int(edges[-1]), keys, start, end)
         start = end

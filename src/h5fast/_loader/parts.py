@@ -35,6 +35,11 @@ from .nodes import Nodes
 
 #: Later files are opened again for each read.
 _MOST_OPEN_FILES = 128
+#: Slow lookups make the core fetch much of a remote tree, which threads would only fetch again.
+_FIRST_LOOKUPS = 256
+
+#: `map`, or the same on threads.
+_Map = Callable[..., Iterator[Any]]
 
 
 class Part(NamedTuple):
@@ -83,13 +88,13 @@ class Survey:
         self.threads = sys.maxsize
         self._options, self._stack, self._cores = options, stack, configuration()["threads"]
         with ExitStack() as cleanup:
-            each: Callable[..., Iterator[Any]] = map
+            each: _Map = map
             if any(map(is_url, sources)):  # so that the round trips overlap
                 pool = ThreadPoolExecutor(CONCURRENCY, "h5fast-loader")
                 cleanup.callback(pool.shutdown, cancel_futures=True)
                 each = pool.map
             roots = each(self._open, sources, count())
-            matched = (part for root in roots for part in _match_all(root, patterns))
+            matched = (part for root in roots for part in _match_all(root, patterns, each))
             is_one_part = len(sources) == 1 and patterns == ["."]
             for part, found in each(partial(_find_all, fields, is_one_part), matched):
                 if found and (length := _length_of(found, by_rows)):
@@ -100,11 +105,13 @@ class Survey:
             )
 
     def _open(self, source: Any, number: int) -> Part:
-        # The loader's buffer replaces the cache of chunks, which would only add to its memory.
+        # The loader's buffer replaces the caches of data, which would only add to its memory.
         is_own = not isinstance(source, Handle)
         options = {"rdcc_nbytes": 0} | self._options if is_own else self._options
         entered = self._stack.enter_context(opened(source, options, is_one_of_many=True))
         file, root, threads = entered
+        if is_own:
+            file.stream()
         if is_own and number >= _MOST_OPEN_FILES:
             file.give_way(always=True)
         self.threads = min(self.threads, threads or file.options["threads"] or self._cores)
@@ -133,18 +140,18 @@ def _is_pattern(text: str) -> bool:
     return re.search(r"[*?[]", text) is not None
 
 
-def _match_all(root: Part, patterns: list[str]) -> Iterator[Part]:
+def _match_all(root: Part, patterns: list[str], each: _Map) -> Iterator[Part]:
     """A pattern does not take again what an earlier one has."""
     taken: set[str] = set()
     for pattern in patterns:
-        for part in _match(root, pattern):
+        for part in _match(root, pattern, each):
             if not (part.node.name in taken and _is_pattern(pattern)):
                 yield part
             if len(patterns) > 1:
                 taken.add(part.node.name)
 
 
-def _match(root: Part, pattern: str) -> Iterator[Part]:
+def _match(root: Part, pattern: str, each: _Map) -> Iterator[Part]:
     """In the order of their names. ``**`` stands for any number of groups."""
     if not isinstance(pattern, str):
         raise TypeError(f"parts must be a pattern or a list of them, not {pattern!r}")
@@ -152,7 +159,7 @@ def _match(root: Part, pattern: str) -> Iterator[Part]:
     literal = next((i for i, step in enumerate(steps) if _is_pattern(step)), len(steps))
     top = Part(*root.file.find(root.node, "/".join(steps[:literal]) or "/"[: literal > 0] or "."))
     part = None
-    for part in _descend(top, [step for step in steps[literal:] if step], ()):
+    for part in _descend(top, [step for step in steps[literal:] if step], (), each):
         yield part
     if part is None and not _is_empty_group(top):
         raise NotFoundError(
@@ -161,7 +168,7 @@ def _match(root: Part, pattern: str) -> Iterator[Part]:
         )
 
 
-def _descend(top: Part, steps: list[str], above: tuple[Any, ...]) -> Iterator[Part]:
+def _descend(top: Part, steps: list[str], above: tuple[Any, ...], each: _Map) -> Iterator[Part]:
     if not steps:
         yield top
         return
@@ -169,11 +176,12 @@ def _descend(top: Part, steps: list[str], above: tuple[Any, ...]) -> Iterator[Pa
     if step == "**":
         if identity in above:  # a link back up
             return
-        yield from _descend(top, rest or ["*"], ())
+        yield from _descend(top, rest or ["*"], (), each)
         rest, above = steps, (*above, identity)
-    for name in _names_in(top):
-        if name == step or fnmatch.fnmatchcase(name, step):
-            yield from _descend(Part(*top.file.find(top.node, name)), rest, above)
+    names = [name for name in _names_in(top) if name == step or fnmatch.fnmatchcase(name, step)]
+    for look_up, some_names in (map, names[:_FIRST_LOOKUPS]), (each, names[_FIRST_LOOKUPS:]):
+        for member in look_up(partial(top.file.find, top.node), some_names):
+            yield from _descend(Part(*member), rest, above, each)
 
 
 def _names_in(part: Part) -> list[str]:

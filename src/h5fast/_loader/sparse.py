@@ -27,6 +27,8 @@ _SLOT_BYTES, _LINK_BYTES = 16, 8
 _PAGES_PER_ROW = 12
 #: Rows do not end where chunks do, so a run of this many chunks decodes one more.
 _BEST_CHUNKS = 8
+#: With less, a matrix that is stored by columns is slow to search.
+_LEAST_SPAN_BYTES = 4 << 20
 
 
 class SparseColumn(Column):
@@ -64,6 +66,7 @@ class SparseColumn(Column):
             for each, chunk in zip(matrices, chunks, strict=True)
         ]
         self.grains = np.minimum(grains, numbering.lengths)
+        self.is_staged = not all(each.by_columns for each in matrices)
 
     @property
     def row_bytes(self) -> int:
@@ -71,6 +74,14 @@ class SparseColumn(Column):
         entries = self._page_entries
         page_bytes = _LINK_BYTES + entries * (self._column_size + self.dtype.itemsize)
         return _SLOT_BYTES + page_bytes * max(self._row_entries + entries // 2, entries) // entries
+
+    @property
+    def staged_bytes(self) -> int:
+        return self.stored_bytes * self.is_staged
+
+    @property
+    def stored_bytes(self) -> int:
+        return self._row_entries * (column_dtype(self._width).itemsize + self.dtype.itemsize)
 
     @property
     def best_rows(self) -> int:
@@ -93,10 +104,27 @@ class SparseColumn(Column):
         parts = intervals_of(self.numbering.row_starts, rows)
         rows = rows - self.numbering.row_starts[parts]
         runs = [slice(*run) for run in pairwise(runs_of(parts, step=0).tolist())]
-        requests = [(self._matrices[parts[run.start]], rows[run]) for run in runs]
-        blocks = read_rows(requests, *call, self.scratch.take)
-        for run, (matrix, _), block in zip(runs, requests, blocks, strict=True):
+        by_rows = []
+        for run in runs:
+            if (matrix := self._matrices[parts[run.start]]).by_columns:
+                self._search(matrix, store, slots[run], rows[run], call)
+            else:
+                by_rows.append((matrix, run))
+        requests = [(matrix, rows[run]) for matrix, run in by_rows]
+        blocks = read_rows(requests, call.threads, call.poll, (call.staging or self.scratch).take)
+        for (matrix, run), block in zip(by_rows, blocks, strict=True):
             store.put(slots[run], *matrix.convert(block, self.dtype, self.field.casting)[:3])
+
+    def _search(
+        self, matrix: StoredMatrix, store: SparseSlots, slots: Integers, rows: Integers, call: Call
+    ) -> None:
+        """Each entry goes to its slot as soon as it is found, so no copy of the rows is held."""
+        edges = runs_of(rows, step=0)
+        span_bytes = max(call.staging.nbytes if call.staging else 0, _LEAST_SPAN_BYTES)
+        store.clear(slots)
+        for band in matrix.search(rows[edges[:-1]], call.threads, call.poll, span_bytes):
+            places, columns, values = matrix.convert(band, self.dtype, self.field.casting)
+            store.append(slots, edges, places.astype(np.int64), columns, values)
 
     def unpack(self, store: SparseSlots, index: Integers) -> Unpacked:
         dense = self.scratch.take((index.size, self._width), self.dtype)

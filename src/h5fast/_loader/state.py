@@ -37,17 +37,23 @@ def digest(*values: Any) -> str:
 
 def _json(value: Any) -> str:
     def plain(each: Any) -> Any:
+        if isinstance(each, slice):  # whose repr would show NumPy's, which varies
+            return {"slice": [each.start, each.stop, each.step]}
         return each.tolist() if hasattr(each, "tolist") else repr(each)
 
     return json.dumps(value, default=plain)
 
 
 def describe_field(field: Field) -> str:
-    """A digest in which two spellings of a type or a window are alike."""
-    facts = {each.name: getattr(field, each.name) for each in dataclasses.fields(field)}
+    """A digest in which two spellings of a type or a window are alike.
+
+    It leaves out defaults, so that a release can add an argument and still load old states.
+    """
+    defaults = {each.name: _json(each.default) for each in dataclasses.fields(field)}
+    facts = {name: getattr(field, name) for name in defaults}
     facts["dtype"] = None if field.dtype is None else as_dtype(field.dtype).name
     facts["window"] = None if field.window is None else offsets_of(field.window)
-    return digest(facts)
+    return digest(sorted(fact for fact in facts.items() if _json(fact[1]) != defaults[fact[0]]))
 
 
 def describe_data(names: str, columns: list[Column]) -> str:

@@ -22,8 +22,8 @@ _FEWEST_REMOTE_BLOCKS = 128
 #: A sample with less than this is quicker to take from memory than from a file.
 _WORTH_A_READ_BYTES = 4 << 10
 _WORTH_A_REQUEST_BYTES = 1 << 20
-#: Smaller chunks are joined into blocks of this size, where the buffer holds plenty.
-_LEAST_BLOCK_BYTES = 64 << 10
+#: Smaller chunks are joined into blocks of these sizes, where the buffer holds plenty.
+_LEAST_BLOCK_BYTES, _LEAST_REMOTE_BLOCK_BYTES = 64 << 10, 4 << 20
 #: In order, a larger buffer would only delay the first batch.
 _IN_ORDER_BYTES = 64 << 20
 #: A block also reads the rows that its last windows reach, so it is made this many times as long.
@@ -39,6 +39,9 @@ _LEAST_LAP_SAMPLES = 2**22
 _FEW_BLOCKS = 32
 #: The bookkeeping for each slot, and for each sample of a read.
 _SLOT_BYTES, _PLANNING_BYTES = 36, 128
+#: At least this part of the buffer is set aside for rows on their way to their slots: from
+#: local files, and from remote ones.
+_TRANSIT_PART = 16, 8
 _MOST_SLOTS = 2**31 - 1
 _MEASURED_BLOCKS = 4096
 
@@ -47,6 +50,8 @@ class Rolling(NamedTuple):
     """How samples pass through the rolling buffer."""
 
     columns: list[Column]
+    #: True if the samples come as they lie in the files, so that reads should end where blocks do.
+    is_in_file_order: bool
     #: The offsets of the first and last row that a sample needs.
     reach: Integers
     slots: int
@@ -59,6 +64,8 @@ class Rolling(NamedTuple):
     reads: int
     #: How often a chunk is decoded in an epoch, on average.
     decodes: float
+    #: The most that one read takes from chunks that are decoded together.
+    indivisible_bytes: int
 
     @property
     def lap_samples(self) -> int:
@@ -72,6 +79,12 @@ class Strategy(NamedTuple):
     rolling: Rolling | None
     #: The samples of an epoch, unless that is all of them. Sorted, if the order is by blocks.
     chosen: Integers | None
+    #: What the rows that are kept, and the slots, leave of the buffer.
+    spare_bytes: int
+
+    @property
+    def buffered(self) -> list[Column]:
+        return self.resident + (self.rolling.columns if self.rolling else [])
 
 
 class Job(NamedTuple):
@@ -111,17 +124,16 @@ def choose(columns: list[Column], numbering: Numbering, by_rows: bool, job: Job)
     batch_bytes = batch_size * sum(column.row_bytes * _width(column) for column in whole)
     _check_buffer(job, min(batch_bytes, DEFAULT_BUFFER_BYTES), columns)
     plain_order: Any = "uniform" if job.shuffle else "sequential"
-    if not by_rows:
-        return Strategy(plain_order, [], None, job.subset)
-
-    columns = sorted(columns, key=total_bytes)
+    # One part says little about the size of another's objects.
+    columns = sorted((c for c in columns if by_rows or not c.dtype.hasobject), key=total_bytes)
     costly = [column for column in columns if is_costly(column)]
     small = [column for column in columns if column not in costly and _is_small(column)]
-    if sum(map(total_bytes, costly)) <= job.buffer_bytes:
+    if not by_rows or sum(map(total_bytes, costly)) <= job.buffer_bytes:
         # Keeping these saves decoding or fetching them again in each epoch.
         others = [c for c in columns if c not in costly + small and (c.grains.any() or c.is_remote)]
         resident = _fitting(costly + small + others, job.buffer_bytes)
-        return Strategy(plain_order, resident, None, job.subset)
+        spare_bytes = job.buffer_bytes - sum(map(total_bytes, resident))
+        return Strategy(plain_order, resident, None, job.subset, spare_bytes)
 
     # A label's chunks are long, and would be decoded again for every block of images.
     buffered = sorted(costly + small, key=total_bytes)
@@ -134,7 +146,8 @@ def choose(columns: list[Column], numbering: Numbering, by_rows: bool, job: Job)
     rolled = [column for column in rest if _rolls_with(leader, column)]
     is_jumbled = order == "sequential" and chosen is not None and (np.diff(chosen) < 0).any()
     rolling = _plan_rolling(rolled, budget, "uniform" if is_jumbled else order, chosen, count, job)
-    return Strategy(order, resident, rolling, chosen)
+    slot_bytes = sum(column.row_bytes for column in rolled) + _SLOT_BYTES
+    return Strategy(order, resident, rolling, chosen, budget - rolling.slots * slot_bytes)
 
 
 def _rolls_with(leader: Column, column: Column) -> bool:
@@ -171,6 +184,11 @@ def _plan_rolling(
     is_remote = any(column.is_remote for column in columns)
     batch_slots = min(job.batch_size, count) * (span + 1)
     _check_buffer(job, batch_slots * row_bytes, columns)
+    indivisible = max(map(_indivisible_bytes, columns))
+    if order != "sequential":  # the buffer then has only its share of a chunk's rows
+        indivisible = min(indivisible, indivisible * budget * job.world_size // (count * row_bytes))
+    indivisible = min(indivisible, budget // 2)
+    budget -= max(budget // _TRANSIT_PART[is_remote], indivisible)
 
     def slots_with(overhead: int) -> int:
         return max(min(budget // (row_bytes + overhead), _MOST_SLOTS), batch_slots)
@@ -180,14 +198,16 @@ def _plan_rolling(
         slots = min(slots, max(_IN_ORDER_BYTES // row_bytes, 4 * longest, 2 * batch_slots))
     # A block that is a little too long for its place in the mix is not worth decoding twice.
     share = max(slots * 4 // 3 // MIXED_BLOCKS if order == "blocks" else slots // 2, 1)
-    if is_remote:
-        share = max(share, min(slots // _FEWEST_REMOTE_BLOCKS, _WORTH_A_REQUEST_BYTES // row_bytes))
     block_rows = max(
         _WINDOWS_PER_BLOCK * span,
         min(_LEAST_BLOCK_BYTES // row_bytes, share // 16),
-        _WORTH_A_REQUEST_BYTES // row_bytes if is_remote else 1,
         *(column.best_rows for column in columns),
     )
+    if is_remote:
+        request_rows = _WORTH_A_REQUEST_BYTES // row_bytes
+        share = max(share, min(round(slots / _FEWEST_REMOTE_BLOCKS), request_rows))
+        ample_rows = min(_LEAST_REMOTE_BLOCK_BYTES // row_bytes, slots // MIXED_BLOCKS)
+        block_rows = max(block_rows, request_rows, ample_rows)
     ascending = chosen if chosen is None or order == "blocks" else np.sort(chosen)
     candidates = [_blocks(c, min(block_rows, share), reach[0], ascending) for c in columns]
     if span or order != "blocks":  # windows overlap, so a share of them is a run of the block
@@ -216,7 +236,13 @@ def _plan_rolling(
     elif chosen is not None:  # the rows that a subset skips are decoded, but not again
         decodes = max(decodes / decodes_for(count, edges), decodes * density)
     reads = _READS_AT_ONCE[is_remote]
-    return Rolling(columns, reach, slots, edges, share, read_samples, reads, max(decodes, 1.0))
+    sizes = slots, edges, share, read_samples, reads
+    return Rolling(columns, order == "sequential", reach, *sizes, max(decodes, 1.0), indivisible)
+
+
+def _indivisible_bytes(column: Column) -> int:
+    """The rows that are decoded together, if they are held on their way to their slots."""
+    return column.is_staged * column.row_bytes * max(int(column.grains.max()), column.best_rows)
 
 
 def _blocks(leader: Column, rows: int, first_offset: int, chosen: Integers | None) -> Integers:

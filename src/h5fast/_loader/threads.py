@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator
+from concurrent.futures import Future
+from queue import SimpleQueue
 from typing import Any
 
 _NAME = "h5fast-loader"
@@ -42,32 +43,39 @@ class Task:
             raise self._error
 
 
-def run_all(calls: Iterable[Callable[[], None]], at_once: int) -> None:
-    """None is still running when this returns or raises."""
-    due = deque(calls)
+class Readers:
+    """Threads that start calls in the order in which they were submitted.
 
-    def work() -> None:
-        try:
-            while call := _take(due):
-                call()
-        finally:
-            due.clear()
+    A ThreadPoolExecutor's would hold up the interpreter's exit until they had run them all.
+    """
 
-    tasks = [Task(work) for _ in range(min(at_once, len(due)) - 1)]
-    try:
-        work()
-    finally:
-        for task in tasks:
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._due: SimpleQueue[tuple[Future[None], Callable[[], None]] | None] = SimpleQueue()
+        self._tasks: list[Task] = []
+        self._is_closed = False
+
+    def submit(self, call: Callable[[], None]) -> Future[None]:
+        future: Future[None] = Future()
+        self._due.put((future, call))
+        if len(self._tasks) < self._count:
+            self._tasks.append(Task(self._work))
+        return future
+
+    def close(self) -> None:
+        """Drop the calls that have not started, and wait for the others."""
+        self._is_closed = True
+        for _ in range(self._count):
+            self._due.put(None)
+        for task in self._tasks:
             task.join()
-    for task in tasks:
-        task.wait()
 
-
-def _take(due: deque[Any]) -> Any:
-    try:
-        return due.popleft()
-    except IndexError:
-        return None
+    def _work(self) -> None:
+        while (due := self._due.get()) and not self._is_closed:
+            try:
+                due[0].set_result(due[1]())
+            except BaseException as error:
+                due[0].set_exception(error)
 
 
 #: Calls that each make one result. The source is given a poll, which raises once it should stop.

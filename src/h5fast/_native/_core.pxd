@@ -85,7 +85,7 @@ cdef extern from "bridge/bridge.h" nogil:
         int64_t size
         int concurrency
         const char *path
-        bint has_prefix
+        bint has_prefix, is_streamed
 
     ctypedef struct h5fast_range_request:
         h5fast_remote *remote

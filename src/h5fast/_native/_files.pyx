@@ -135,6 +135,10 @@ cdef class FileHandle:
     def give_way(self, bint always=False):
         h5fast_file_give_way(self.pointer, always)
 
+    def stream(self):
+        if self.pointer.source.remote:
+            self.pointer.source.remote.is_streamed = True
+
     @property
     def in_memory(self):
         cdef const h5fast_source *source = self.pointer.source

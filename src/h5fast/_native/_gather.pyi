@@ -63,5 +63,18 @@ class SparseSlots:
         self, slots: _Integers, offsets: _Integers, columns: NDArray[Any], values: NDArray[Any]
     ) -> None:
         """The slots must differ, and the columns, of 4 or 8 bytes, must be below the width."""
+    def clear(self, slots: _Integers) -> None: ...
+    def append(
+        self,
+        slots: _Integers,
+        edges: _Integers,
+        rows: _Integers,
+        columns: _Integers,
+        values: NDArray[Any],
+    ) -> None:
+        """Add entries to rows that do not have their columns yet.
+
+        Row i is held in each of `slots[edges[i] : edges[i + 1]]`. All indices must be in range.
+        """
     def scatter(self, slots: _Integers, out: NDArray[Any]) -> None:
         """Write these slots' rows to `out`, densely."""

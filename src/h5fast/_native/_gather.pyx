@@ -166,7 +166,7 @@ cdef struct Page:
 
 cdef struct SparseRow:
     Page *first
-    int64_t count
+    int64_t in_first  # its entries; the other pages are full
 
 
 cdef inline void place(char *row, const char *columns, size_t column_size, const char *values,
@@ -205,27 +205,32 @@ cdef class SparseSlots:
                 raise IndexError("there is no such slot")
         return &self.rows[slot]
 
+    cdef Page *new_page(self, Page *following) except NULL:
+        cdef Page *page = self.freed
+        cdef cnp.ndarray slab
+        if page:
+            self.freed = page.following
+        else:
+            while self.unused_size < self.page_size:
+                slab = self.new_slab()
+                self.slabs.append(slab)
+                self.unused, self.unused_size = slab.data, cnp.PyArray_NBYTES(slab)
+            page = <Page *>self.unused
+            self.unused += self.page_size
+            self.unused_size -= self.page_size
+        page.following = following
+        return page
+
     cdef int resize(self, SparseRow *row, int64_t count) except -1:
         """The row keeps the pages that it has, and takes or gives back the difference."""
         cdef Page **link = &row.first
         cdef Page *page
-        cdef cnp.ndarray slab
-        row.count = 0
-        while row.count < count:
-            if link[0] == NULL and self.freed:
-                link[0], self.freed = self.freed, self.freed.following
-                link[0].following = NULL
-            elif link[0] == NULL:
-                while self.unused_size < self.page_size:
-                    slab = self.new_slab()
-                    self.slabs.append(slab)
-                    self.unused, self.unused_size = slab.data, cnp.PyArray_NBYTES(slab)
-                link[0] = <Page *>self.unused
-                link[0].following = NULL
-                self.unused += self.page_size
-                self.unused_size -= self.page_size
+        while count > 0:
+            if link[0] == NULL:
+                link[0] = self.new_page(NULL)
             link = &link[0].following
-            row.count = min(row.count + self.page_entries, count)
+            row.in_first = min(count, self.page_entries)
+            count -= self.page_entries
         while link[0]:
             page, link[0] = link[0], link[0].following
             page.following, self.freed = self.freed, page
@@ -250,9 +255,9 @@ cdef class SparseSlots:
                 self.resize(self.at(slots[i]), offsets[i + 1] - offsets[i])
         with nogil:
             for i in range(slots.shape[0]):
-                page, at = self.rows[slots[i]].first, offsets[i]
+                page, count = self.rows[slots[i]].first, self.rows[slots[i]].in_first
+                at = offsets[i]
                 while page:
-                    count = min(offsets[i + 1] - at, self.page_entries)
                     memcpy(page + 1, values.data + at * size, count * size)
                     to = <char *>(page + 1) + self.page_entries * size
                     if column_size == 2:
@@ -260,12 +265,47 @@ cdef class SparseSlots:
                             (<uint16_t *>to)[entry] = (<uint32_t *>columns.data)[at + entry]
                     else:
                         memcpy(to, columns.data + at * column_size, count * column_size)
-                    page, at = page.following, at + count
+                    page, at, count = page.following, at + count, self.page_entries
+
+    def clear(self, const int64_t[:] slots):
+        cdef Py_ssize_t i
+        with cython.critical_section(self):
+            for i in range(slots.shape[0]):
+                self.resize(self.at(slots[i]), 0)
+
+    def append(self, const int64_t[::1] slots, const int64_t[::1] edges,
+               const int64_t[::1] rows, const int64_t[::1] columns, cnp.ndarray values not None):
+        cdef size_t column_size = self.column_size, size = self.value_size
+        cdef Py_ssize_t i, entry
+        cdef SparseRow *row
+        cdef char *to
+        if not (rows.shape[0] == columns.shape[0] == len(values)
+                and <size_t>values.itemsize == size and cnp.PyArray_ISCARRAY_RO(values)):
+            raise ValueError("each entry needs a row, a column and a value")
+        with cython.critical_section(self):
+            for entry in range(rows.shape[0]):
+                for i in range(edges[rows[entry]], edges[rows[entry] + 1]):
+                    row = self.at(slots[i])
+                    if row.first == NULL or row.in_first == self.page_entries:
+                        row.first, row.in_first = self.new_page(row.first), 0
+                    to = <char *>(row.first + 1)
+                    if size == 4:  # a constant makes the copy one move
+                        memcpy(to + row.in_first * 4, values.data + entry * 4, 4)
+                    else:
+                        memcpy(to + row.in_first * size, values.data + entry * size, size)
+                    to += self.page_entries * size
+                    if column_size == 2:
+                        (<uint16_t *>to)[row.in_first] = columns[entry]
+                    elif column_size == 4:
+                        (<uint32_t *>to)[row.in_first] = columns[entry]
+                    else:
+                        (<int64_t *>to)[row.in_first] = columns[entry]
+                    row.in_first += 1
 
     def scatter(self, const int64_t[:] slots, cnp.ndarray out not None):
         cdef size_t size = self.value_size, row_size = self.width * size
         cdef Py_ssize_t i
-        cdef int64_t left, count
+        cdef int64_t count
         cdef Page *page
         cdef char *dense
         cdef char *values
@@ -275,14 +315,14 @@ cdef class SparseSlots:
             raise ValueError("the target is not of these rows")
         with nogil:
             for i in range(slots.shape[0]):
-                page, left = self.at(slots[i]).first, self.at(slots[i]).count
+                page, count = self.at(slots[i]).first, self.at(slots[i]).in_first
                 dense = out.data + i * row_size
                 memset(dense, 0, row_size)
                 while page:
-                    count, values = min(left, self.page_entries), <char *>(page + 1)
+                    values = <char *>(page + 1)
                     columns = values + self.page_entries * size
                     if self.column_size == 2 and size == 4:  # constants make each copy one move
                         place(dense, columns, 2, values, 4, count)
                     else:
                         place(dense, columns, self.column_size, values, size, count)
-                    page, left = page.following, left - count
+                    page, count = page.following, self.page_entries

@@ -45,6 +45,14 @@ class SparseRows(NamedTuple):
             out[...] = dense
 
 
+class Band(NamedTuple):
+    """Some entries of a matrix, in range and with no duplicates here or in another band."""
+
+    rows: NDArray[Any]
+    columns: NDArray[Any]
+    values: NDArray[Any]
+
+
 def column_dtype(width: int) -> np.dtype[Any]:
     """A type whose largest value is out of range, so that a saturated index is noticed."""
     return np.dtype(np.int32 if width < 2**31 else np.int64)
@@ -55,9 +63,9 @@ def offsets_of(counts: Integers) -> Integers:
 
 
 def from_bands(
-    bands: deque[tuple[NDArray[Any], ...]], counts: Integers, width: int, dtype: np.dtype[Any]
+    bands: deque[Band], counts: Integers, width: int, dtype: np.dtype[Any]
 ) -> SparseRows:
-    """Uses up bands of rows, columns and values, which are in range. ``counts`` is of each row."""
+    """Uses up the bands. ``counts`` is of each row."""
     offsets = offsets_of(counts)
     columns, values = np.empty(offsets[-1], column_dtype(width)), np.empty(offsets[-1], dtype)
     ends = offsets.copy()
@@ -65,7 +73,7 @@ def from_bands(
         rows, band_columns, band_values = bands.popleft()
         places = _sparse.next_places(rows, ends)
         columns[places], values[places] = band_columns, band_values
-    return summed(SparseRows(offsets, columns, values, width))
+    return SparseRows(offsets, columns, values, width)
 
 
 def summed(block: SparseRows) -> SparseRows:

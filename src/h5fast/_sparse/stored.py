@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,17 +20,20 @@ from .._read.progress import Callback
 from .._read.transfer import Transfer
 from .._types.casting import Casting, kind_of, native
 from .._types.conversion import convert_checked
-from .rows import Integers, SparseRows, column_dtype, from_bands, offsets_of, summed
+from .rows import Band, Integers, SparseRows, column_dtype, from_bands, offsets_of, summed
 
 _MEMBERS = ("data", "indices", "indptr")
 #: Up to this many offsets are read at once and kept, which saves each later read a plan.
 _FEW_OFFSETS = 2**17
 #: Runs of fewer entries than this, on average, are quicker as one index array than as slices.
 _SHORT_RUN = 64
-#: A matrix that is stored by columns is searched this many entries at a time.
-_BAND_ENTRIES = 2**19
+#: A matrix that is stored by columns is read in *spans*. Sifting takes more memory for each entry,
+#: so it goes by shorter *bands*.
+_SPAN_BYTES, _SPAN_ENTRY_BYTES = 24 << 20, 20
+_BANDS_PER_SPAN = 6
 
 NewArray = Callable[[tuple[int, ...], np.dtype[Any]], NDArray[Any]]
+_Entries = TypeVar("_Entries", SparseRows, Band)
 
 
 def is_sparse(found: object) -> bool:
@@ -69,8 +72,8 @@ class StoredMatrix:
             self._offsets = self._read_offsets(...)
         return self._offsets
 
-    def convert(self, block: SparseRows, dtype: np.dtype[Any], casting: Casting) -> SparseRows:
-        """The rows with values of another type. The cast must have been checked."""
+    def convert(self, block: _Entries, dtype: np.dtype[Any], casting: Casting) -> _Entries:
+        """The entries with values of another type. The cast must have been checked."""
         if dtype == block.values.dtype:
             return block
         values = np.empty(len(block.values), dtype)
@@ -111,33 +114,61 @@ class StoredMatrix:
             transfer.add(self.data._node, selection, values[place])
         return SparseRows(offsets, columns, values, self.shape[1])
 
-    def _search(self, rows: Integers, threads: int, progress: Callback | None) -> SparseRows:
-        """Rising rows of a matrix that is stored by columns, where any entry may be theirs."""
-        offsets, width = self.offsets(), self.shape[1]
-        bands: deque[tuple[NDArray[Any], ...]] = deque()
-        counts, held = np.zeros(len(rows), np.int64), 0
+    def search(
+        self, rows: Integers, threads: int, progress: Callback | None, span_bytes: int
+    ) -> Iterator[Band]:
+        """The entries of rising rows of a matrix that is stored by columns, which may be anywhere.
+
+        It holds about ``span_bytes`` meanwhile, or what one chunk needs.
+        """
+        offsets = self.offsets()
+        # The entries of a column that a band cuts short, whose duplicates may be in the next.
+        held_places, held_values = np.empty(0, np.int32), np.empty(0, self.dtype)
+        for band, hits, places, values in self._hits(rows, threads, progress, span_bytes):
+            first, last = offsets.searchsorted([band.start, band[-1]], "right") - 1
+            edges = hits.searchsorted(offsets[first : last + 2] - band.start)
+            edges[1:] += len(held_places)
+            places, values = np.append(held_places, places), np.append(held_values, values)
+            edges, places, values, _ = summed(SparseRows(edges, places, values, len(rows)))
+            edges = edges[:-1] if offsets[last + 1] > band.stop else edges
+            held_places, held_values = places[edges[-1] :].copy(), values[edges[-1] :].copy()
+            columns = np.arange(first, first + len(edges) - 1).repeat(np.diff(edges))
+            yield Band(places[: edges[-1]], columns, values[: edges[-1]])
+
+    def _hits(
+        self, rows: Integers, threads: int, progress: Callback | None, span_bytes: int
+    ) -> Iterator[tuple[range, Integers, NDArray[Any], NDArray[Any]]]:
+        """Each band, which of its entries are in these rows, their places in those, and values."""
         index_type = column_dtype(self.line_length)
         place_of = _finder(rows, index_type, self.nnz)
-        for start in range(0, self.nnz if rows.size else 0, _BAND_ENTRIES):
+        wants_few = len(rows) * _SHORT_RUN < self.line_length  # so most values need no reading
+        members = [(self.indices, index_type), (self.data, self.dtype)][: 2 - wants_few]
+        chunk = (self.indices.chunks or (1,))[0] if self.indices._node.filters else 1
+        step = max(span_bytes // _SPAN_ENTRY_BYTES // chunk, 1) * chunk
+        for span in _divided(range(self.nnz if rows.size else 0), step):
             if progress is not None:
-                progress(start, self.nnz)
-            band = range(start, min(start + _BAND_ENTRIES, self.nnz))
-            indices = _read(self.indices, band, index_type, threads)
+                progress(span.start, self.nnz)
+            indices, *values = _read(members, span, threads)
             self._check_indices(indices)
-            places = place_of(indices)
-            hits = np.flatnonzero(places >= 0)
-            if len(hits) * _SHORT_RUN < len(band):
-                values = _read(self.data, start + hits, self.dtype, threads)
-            else:
-                values = _read(self.data, band, self.dtype, threads)[hits]
-            first, last = offsets.searchsorted([start, band[-1]], "right") - 1
-            lengths = np.diff(hits.searchsorted(offsets[first : last + 2] - start))
-            columns = np.arange(first, last + 1, dtype=column_dtype(width)).repeat(lengths)
-            bands.append((places[hits], columns, values))
-            np.add.at(counts, bands[-1][0], 1)
+            for band in _divided(span, step if wants_few else -(-step // _BANDS_PER_SPAN)):
+                own = slice(band.start - span.start, band.stop - span.start)
+                places = place_of(indices[own])
+                hits = np.flatnonzero(places >= 0)
+                if wants_few:
+                    (found,) = _read([(self.data, self.dtype)], band.start + hits, threads)
+                else:
+                    found = values[0][own][hits]
+                yield band, hits, places[hits], found
+
+    def _transposed(self, rows: Integers, threads: int, progress: Callback | None) -> SparseRows:
+        bands: deque[Band] = deque()
+        counts, held = np.zeros(len(rows), np.int64), 0
+        for band in self.search(rows, threads, progress, _SPAN_BYTES):
+            bands.append(band._replace(columns=band.columns.astype(column_dtype(self.shape[1]))))
+            np.add.at(counts, band.rows, 1)
             held += sum(array.nbytes for array in bands[-1])
             check_limit(self.data._node, 2 * held)
-        return from_bands(bands, counts, width, self.dtype)
+        return from_bands(bands, counts, self.shape[1], self.dtype)
 
 
 def _finder(
@@ -171,7 +202,7 @@ def read_rows(
         rises = (wanted[1:] > wanted[:-1]).all()
         rows, order = (wanted, None) if rises else np.unique(wanted, return_inverse=True)
         if matrix.by_columns:
-            planned.append((matrix, matrix._search(rows, threads, progress), order))
+            planned.append((matrix, matrix._transposed(rows, threads, progress), order))
         else:
             planned.append((matrix, matrix._plan(transfer, rows, new_array), order))
     transfer.run(threads, progress)
@@ -205,14 +236,19 @@ def _runs(starts: Integers, offsets: Integers) -> list[tuple[Selection, slice]]:
     ]
 
 
+def _divided(entries: range, step: int) -> Iterator[range]:
+    return (entries[start : start + step] for start in range(0, len(entries), step))
+
+
 def _read(
-    dataset: Dataset, entries: range | Integers, dtype: np.dtype[Any], threads: int
-) -> NDArray[Any]:
-    transfer = Transfer("unsafe")
-    array = transfer.allocate(dataset._node, (len(entries),), dtype)
-    transfer.add(dataset._node, Selection.of_axes(1, [entries]), array)
+    members: list[tuple[Dataset, np.dtype[Any]]], entries: range | Integers, threads: int
+) -> list[NDArray[Any]]:
+    transfer, arrays = Transfer("unsafe"), []
+    for dataset, dtype in members:
+        arrays.append(transfer.allocate(dataset._node, (len(entries),), dtype))
+        transfer.add(dataset._node, Selection.of_axes(1, [entries]), arrays[-1])
     transfer.run(threads)
-    return array
+    return arrays
 
 
 def _layout(group: Group) -> tuple[tuple[int, int], bool]:

@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike, NDArray
 from .._errors import ShapeError
 from .._loader.arguments import at_least, rank_in_world
 from .._loader.files import matching_files
-from .._native._arrays import allocate
+from .._loader.memory import Pool
 from .._native._files import FileHandle
 from .._native._nodes import Node, check_limit
 from .._native._order import permutation
@@ -163,6 +163,7 @@ class Samples:
         )
         self._most_kept = at_least(0, "keep_bytes", keep_bytes) // max(1, self._sample_bytes)
         self._kept: dict[int, _Arrays] = {}
+        self._pool = Pool()
 
     def __len__(self) -> int:
         return len(self._paths)
@@ -183,7 +184,7 @@ class Samples:
         return (self[index] for index in range(len(self)))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_kept": {}}
+        return {**self.__dict__, "_kept": {}, "_pool": Pool()}
 
     def batches(self, batch_size: int, epoch: int = 0) -> Iterator[Sample]:
         """This rank's samples of one epoch, stacked `batch_size` at a time, or fewer at its end.
@@ -242,7 +243,7 @@ class Samples:
 
     def _allocate(self, count: int) -> _Arrays:
         return {
-            role: allocate((count, *field.share_shape), field.dtype)
+            role: self._pool.take((count, *field.share_shape), field.dtype)
             for role, field in self._fields.items()
         }
 

@@ -1,0 +1,85 @@
+"""Memory stays within the buffer, however the data is stored and ordered."""
+
+import sysconfig
+
+import h5py
+import numpy as np
+import pytest
+
+from h5fast import Loader
+from support.isolation import bytes_read, run_python
+
+ROWS, WIDTH, BUFFER_MIB = 2**15, 1024, 48
+
+PEAK = f"""
+    import json, sys
+    from h5fast import Loader
+    from support.isolation import peak_bytes
+    path, name, options = sys.argv[1:]
+    Loader(path, ["small"], 1).read([0])  # which imports all that a Loader needs
+    start = peak_bytes()
+    loader = Loader(path, [name], 32, shuffle=json.loads(options), buffer_bytes={BUFFER_MIB} << 20)
+    assert loader.explain().fields == {{name: "rolling"}}
+    assert sum(int(batch[name].sum()) for batch in loader) == {ROWS * WIDTH // 2}
+    print(peak_bytes() - start >> 20)
+"""
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    """128 MiB with a 1 in every other column, in several ways. As a sparse matrix, 96 MiB."""
+    path = tmp_path_factory.mktemp("memory") / "a.h5"
+    values = np.tile(np.float32([1, 0]), (ROWS, WIDTH // 2))
+    lines = {
+        "csr": (np.tile(np.arange(0, WIDTH, 2, "i4"), ROWS), np.full(ROWS, WIDTH // 2)),
+        "csc": (np.tile(np.arange(ROWS, dtype="i4"), WIDTH // 2), [ROWS, 0] * (WIDTH // 2)),
+    }
+    with h5py.File(path, "w") as file:
+        file["small"] = [1]
+        file.create_dataset("vast", (10**8, 2048), "f4")
+        for name, chunks in {"rows": (8, WIDTH), "tiles": (512, 32), "columns": (ROWS, 4)}.items():
+            file.create_dataset(name, data=values, chunks=chunks, compression="lzf")
+        for name, (indices, lengths) in lines.items():
+            matrix = file.create_group(name)
+            matrix.attrs.update({"encoding-type": f"{name}_matrix", "shape": values.shape})
+            matrix["indptr"] = np.cumsum([0, *lengths])
+            for key, array in ("indices", indices), ("data", np.ones(len(indices), "f4")):
+                matrix.create_dataset(key, data=array, chunks=(2**14,), compression="lzf")
+    return path
+
+
+@pytest.mark.skipif(
+    bool(sysconfig.get_config_var("Py_GIL_DISABLED")), reason="each thread has a heap of its own"
+)
+@pytest.mark.parametrize(
+    ("name", "shuffle"),
+    [
+        *((name, "true") for name in ("rows", "tiles", "columns", "csr", "csc")),
+        ("rows", '"exact"'),
+        ("tiles", "false"),
+        ("csr", "false"),
+    ],
+)
+def test_rows_on_their_way_in_count_towards_the_buffer(path, name, shuffle):
+    assert int(run_python(PEAK, path, name, shuffle, H5FAST_NUM_THREADS="2")) < BUFFER_MIB + 14
+
+
+def test_an_epoch_needs_no_list_of_its_samples(path):
+    code = """
+        import sys
+        from h5fast import Loader
+        from support.isolation import peak_bytes
+        start = peak_bytes()
+        next(iter(Loader(sys.argv[1], ["vast"], 64, shuffle=True)))
+        print(peak_bytes() - start >> 20)
+    """
+    assert int(run_python(code, path)) < 32
+
+
+@pytest.mark.parametrize("buffer_bytes", [600_000, 2**30])
+def test_small_pieces_decode_no_chunk_again(shards, rows, monkeypatch, buffer_bytes):
+    monkeypatch.setattr("h5fast._loader.transit._MOST_PIECE_BYTES", 1000)
+    loader = Loader(shards, ["long"], 64, buffer_bytes=buffer_bytes)
+    start = bytes_read()
+    assert np.array_equal(np.concatenate([batch["long"] for batch in loader]), rows)
+    assert bytes_read() - start < 1.2 * rows.nbytes
