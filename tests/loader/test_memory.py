@@ -1,12 +1,16 @@
 """Memory stays within the buffer, however the data is stored and ordered."""
 
+import gc
+import itertools
 import sysconfig
+import weakref
 
 import h5py
 import numpy as np
 import pytest
 
 from h5fast import Loader
+from h5fast._loader.numbers import NumberColumn
 from support.isolation import bytes_read, run_python
 
 ROWS, WIDTH, BUFFER_MIB = 2**15, 1024, 48
@@ -62,6 +66,38 @@ def path(tmp_path_factory):
 )
 def test_rows_on_their_way_in_count_towards_the_buffer(path, name, shuffle):
     assert int(run_python(PEAK, path, name, shuffle, H5FAST_NUM_THREADS="2")) < BUFFER_MIB + 14
+
+
+@pytest.mark.parametrize("buffer_bytes", [BUFFER_MIB << 20, 2**30])
+@pytest.mark.parametrize("ending", ["break", "failure"])
+def test_a_pass_that_ends_early_leaves_no_buffer_to_the_collector(
+    path, monkeypatch, ending, buffer_bytes
+):
+    new_store, add_rows = NumberColumn.new_store, NumberColumn.add_rows
+    stores, calls = [], itertools.count()
+
+    def remember(*arguments):
+        stores.append(weakref.ref(store := new_store(*arguments)))
+        return store
+
+    def fail_later(*arguments):
+        if next(calls) > 3 and ending == "failure":
+            raise OSError("no disk")
+        add_rows(*arguments)
+
+    monkeypatch.setattr(NumberColumn, "new_store", remember)
+    monkeypatch.setattr(NumberColumn, "add_rows", fail_later)
+    gc.disable()
+    try:
+        with Loader(path, ["rows"], 32, buffer_bytes=buffer_bytes) as loader:
+            if ending == "break":
+                next(iter(loader))
+            else:
+                with pytest.raises(OSError, match="no disk") as _still_held:
+                    list(loader)
+        assert [store() for store in stores] == [None]
+    finally:
+        gc.enable()
 
 
 def test_an_epoch_needs_no_list_of_its_samples(path):

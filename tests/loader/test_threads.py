@@ -1,7 +1,9 @@
 """Working ahead: who owns a batch, where errors surface, and that nothing is left behind."""
 
+import itertools
 import os
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import h5py
 import pytest
@@ -93,6 +95,24 @@ def test_a_changed_file_raises_in_the_loop(shards, name, buffer_bytes):
         list(loader)
 
 
+@pytest.mark.parametrize("name", ["packed", "sparse"])
+def test_passes_and_reads_fill_the_kept_rows_together(shards, rows, monkeypatch, name):
+    monkeypatch.setattr("h5fast._loader.residents._BLOCK_BYTES", 2000)
+    monkeypatch.setattr("h5fast._loader.residents._STRETCH_BYTES", (2000, 2000))
+    monkeypatch.setattr("h5fast._loader.transit._MOST_PIECE_BYTES", 8000)
+    loader = Loader(shards, [name], 16, shuffle=True, index="i")
+
+    def take(count):
+        reads = (loader.read(range(first, 4096, 511)) for first in range(100))
+        batches = list(itertools.islice(loader, count) if count else reads)
+        for batch in batches:
+            assert_array_equal(batch[name], rows[batch["i"]])
+        return len(batches)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(take, [1, 0, 256, 3])) == [1, 100, 256, 3]
+
+
 def test_many_files_need_few_descriptors(tmp_path):
     with h5py.File(tmp_path / "image", "w") as file:
         file["x"] = [1, 2]
@@ -104,13 +124,13 @@ def test_many_files_need_few_descriptors(tmp_path):
     assert open_descriptors() - before <= 128
 
 
-@WAYS
-def test_ctrl_c_a_fork_and_exit_while_it_reads_ahead(shards, name):
+@pytest.mark.parametrize(("name", "buffer"), [("raw", 3e5), ("packed", 3e5), ("sparse", 1e9)])
+def test_ctrl_c_a_fork_and_exit_while_it_reads_ahead(shards, name, buffer):
     code = """
         import os, signal, sys, threading, warnings, h5fast
         warnings.simplefilter("ignore", DeprecationWarning)  # of a fork with threads
-        options = {"shuffle": True, "index": "i", "buffer_bytes": 300_000}
-        make = lambda **more: h5fast.Loader(sys.argv[1], sys.argv[2:], 64, **options, **more)
+        options = {"shuffle": True, "index": "i", "buffer_bytes": float(sys.argv[3])}
+        make = lambda **more: h5fast.Loader(sys.argv[1], sys.argv[2], 64, **options, **more)
         numbers = lambda batches: [batch["i"].tolist() for batch in batches]
         expected = numbers(make())
 
@@ -133,7 +153,7 @@ def test_ctrl_c_a_fork_and_exit_while_it_reads_ahead(shards, name):
             print(threading.active_count())
         next(batches := iter(make()))
     """
-    assert run_python(code, shards, name) == "1"
+    assert run_python(code, shards, name, buffer) == "1"
 
 
 @pytest.mark.parametrize("field", ["sparse", h5fast.Field("packed", dtype="g")])

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from h5fast import Loader
 from h5fast._loader.residents import Residents
 from h5fast._open.transport import Transport
-from support.isolation import PATIENCE
+from support.isolation import PATIENCE, run_python
 from support.servers import wait_until
 
 
@@ -111,6 +111,25 @@ def test_orders_with_the_default_buffer_are_the_same_in_every_release(site):
     sources = site.folder / "f.h5", site.url("f.h5")
     orders = [Loader(each, ["x"], 64, shuffle=True).state_dict()["order"] for each in sources]
     assert orders == ["d99fffbf9d8e85e8", "a7374630fa79e23a"]
+
+
+def test_ctrl_c_does_not_wait_for_a_silent_server(site, sample_file):
+    (site.folder / "f.h5").write_bytes(sample_file.read_bytes())
+    code = """
+        import signal, sys, threading, time, h5fast
+        from h5fast._open.http import HTTPTransport
+        def interrupt_and_stay_silent(*_):
+            if signals:
+                signal.pthread_kill(threading.main_thread().ident, signals.pop())
+            time.sleep(3600)
+        loader, signals = h5fast.Loader(sys.argv[1], ["raw"], 8), [signal.SIGINT]
+        HTTPTransport.pieces = interrupt_and_stay_silent
+        try:
+            loader.read([1000])
+        except KeyboardInterrupt:
+            print(threading.active_count())
+    """
+    assert run_python(code, site.url("f.h5")) == "1"
 
 
 def test_closing_does_not_wait_for_a_silent_server(site, sample_file):

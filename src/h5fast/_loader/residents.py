@@ -23,7 +23,7 @@ from .memory import Pool
 from .numbering import Integers, Located, intervals_of, ramps
 from .numbers import NumberColumn
 from .strategy import Strategy
-from .threads import Task
+from .threads import Readers
 from .transit import Transit, even_runs, wait_for
 
 _BLOCK_BYTES = 256 << 10
@@ -151,27 +151,19 @@ class Filling:
 
     def __init__(self, residents: Residents, groups: Iterable[Located], call: Call) -> None:
         self._residents, self._call = residents, call
-        self._news = threading.Event()
-        self._is_over = residents.is_whole
-        self._task = None if self._is_over else Task(self._fill, groups)
-
-    def _fill(self, groups: Iterable[Located]) -> None:
-        try:
-            self._residents.fill(groups, self._call, self._news.set)
-        finally:
-            self._is_over = True
-            self._news.set()
+        self._news = news = threading.Event()
+        self._reader = Readers(1)
+        self.close = self._reader.close
+        if not residents.is_whole:
+            self._filled = self._reader.submit(partial(residents.fill, groups, call, news.set))
+            self._filled.add_done_callback(lambda _: news.set())
 
     def wait_for(self, located: Located) -> None:
         """A failure is raised for the first samples that it deprives."""
-        while self._task and self._residents.lack(located):
-            if self._is_over:
-                self._task.wait()
+        while self._residents.lack(located):
+            if self._filled.done():
+                self._filled.result()
                 self._residents.require(located, self._call)
             else:
                 self._news.wait()
                 self._news.clear()
-
-    def close(self) -> None:
-        if self._task:
-            self._task.join()

@@ -41,7 +41,10 @@ class RollingBuffer:
         """Until now, batches were only skipped. Read the rows that are still to come."""
         plan = self._plan
         self._stores = {c.key: c.new_store(plan.slots, self._pool) for c in plan.columns}
-        wait_for(self._load(*self._mixer.held()))
+        rows, slots = self._mixer.held()
+        order, step = rows.argsort(), plan.read_samples * self._width
+        for run in np.split(order, range(step, len(order), step)):  # as planning takes memory too
+            wait_for(self._load(rows[run], slots[run]))
 
     def draw(self, count: int) -> tuple[Integers, Integers]:
         """The next batch's samples and their slots, which are good until the next call."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import time
+import traceback
 from collections.abc import Callable, Generator
 from concurrent.futures import Future
 from queue import SimpleQueue
@@ -19,28 +20,16 @@ class _StoppedError(Exception):
     pass
 
 
-class Task:
-    """A call on a thread of its own."""
+def _start_thread(work: Callable[[], None]) -> threading.Thread:
+    thread = threading.Thread(target=work, name=_NAME, daemon=True)
+    thread.start()
+    return thread
 
-    def __init__(self, function: Callable[..., object], *arguments: Any) -> None:
-        self._error: BaseException | None = None
-        self._thread = threading.Thread(
-            target=self._run, args=(function, *arguments), name=_NAME, daemon=True
-        )
-        self._thread.start()
-        self.join = self._thread.join
 
-    def _run(self, function: Callable[..., object], *arguments: Any) -> None:
-        try:
-            function(*arguments)
-        except BaseException as error:
-            self._error = error
-
-    def wait(self) -> None:
-        """Raise what the call raised."""
-        self.join()
-        if self._error is not None:
-            raise self._error
+def _without_locals(error: BaseException) -> BaseException:
+    """Its frames would keep the buffer alive, while the next pass fills another."""
+    traceback.clear_frames(error.__traceback__)
+    return error
 
 
 class Readers:
@@ -52,30 +41,36 @@ class Readers:
     def __init__(self, count: int) -> None:
         self._count = count
         self._due: SimpleQueue[tuple[Future[None], Callable[[], None]] | None] = SimpleQueue()
-        self._tasks: list[Task] = []
+        self._threads: list[threading.Thread] = []
         self._is_closed = False
 
     def submit(self, call: Callable[[], None]) -> Future[None]:
         future: Future[None] = Future()
         self._due.put((future, call))
-        if len(self._tasks) < self._count:
-            self._tasks.append(Task(self._work))
+        if len(self._threads) < self._count:
+            self._threads.append(_start_thread(self._work))
         return future
 
+    def stop_if_closed(self) -> None:
+        """For a long call to poll."""
+        if self._is_closed:
+            raise _StoppedError
+
     def close(self) -> None:
-        """Drop the calls that have not started, and wait for the others."""
+        """Fail the calls that have not started, and wait for the others."""
         self._is_closed = True
         for _ in range(self._count):
             self._due.put(None)
-        for task in self._tasks:
-            task.join()
+        for thread in self._threads:
+            thread.join()
 
     def _work(self) -> None:
-        while (due := self._due.get()) and not self._is_closed:
+        while due := self._due.get():
             try:
+                self.stop_if_closed()
                 due[0].set_result(due[1]())
             except BaseException as error:
-                due[0].set_exception(error)
+                due[0].set_exception(_without_locals(error))
 
 
 #: Calls that each make one result. The source is given a poll, which raises once it should stop.
@@ -110,10 +105,10 @@ class Ahead:
         self._taken = self._finished = self._given = 0
         self._results: dict[int, tuple[Any, BaseException | None]] = {}
         self._workers = workers
-        self._tasks: list[Task] = []
+        self._threads: list[threading.Thread] = []
 
     def start(self) -> None:
-        self._tasks.extend(Task(self._work) for _ in range(self._workers))
+        self._threads.extend(_start_thread(self._work) for _ in range(self._workers))
 
     def next(self) -> Any:
         """The next result. An exception is raised here when its job's turn comes."""
@@ -139,8 +134,8 @@ class Ahead:
         # The collector may call this from one of the threads that it would wait for.
         if threading.current_thread().name != _NAME:
             deadline = time.monotonic() + _PATIENCE_SECONDS
-            for task in self._tasks:
-                task.join(deadline - time.monotonic())
+            for thread in self._threads:
+                thread.join(deadline - time.monotonic())
             self._results.clear()
 
     def _wait_for(self, condition: Callable[[], bool]) -> bool:
@@ -169,7 +164,7 @@ class Ahead:
                     return False
             result = job()
         except BaseException as caught:
-            error = caught
+            job, error = None, _without_locals(caught)
         with self._changed:
             if not self._wait_for(lambda: self._finished == number):
                 return False

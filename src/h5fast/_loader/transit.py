@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -65,11 +66,15 @@ class Transit:
         return [slice(edges[run.start], edges[run.stop]) for run in even_runs(costs)]
 
     def start(self, read_piece: Callable[[Call], None]) -> Future[None]:
-        def read() -> None:
-            self._call.stop_if_unwanted()
-            read_piece(self._call._replace(staging=Arena(self._pool, self._piece_bytes)))
+        return self._readers.submit(partial(self._read, read_piece))
 
-        return self._readers.submit(read)
+    def _read(self, read_piece: Callable[[Call], None]) -> None:
+        self._call.stop_if_unwanted()
+        read_piece(Call(self._call.threads, self._poll, Arena(self._pool, self._piece_bytes)))
+
+    def _poll(self, *progress: int) -> None:
+        self._readers.stop_if_closed()
+        self._call.stop_if_unwanted()
 
 
 def even_runs(costs: NDArray[np.float64]) -> Iterator[slice]:
