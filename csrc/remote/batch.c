@@ -107,8 +107,10 @@ void h5fast_wanted_merge(h5fast_wanted_list *list) {
 
 static int64_t longest_request(const h5fast_batch *batch, const h5fast_remote *remote,
                                const merge_policy *policy) {
-  /* Two turns for each connection, since a gap or a slow reply would spoil a single one. */
-  int64_t share = H5FAST_MAX(policy->bytes / (2 * remote->concurrency) + 1, SHORTEST_SPLIT_BYTES);
+  /* Two turns for each connection, since a gap or a slow reply would spoil a single one. A stream's
+   * reads overlap, so it has connections enough, and does better with fewer requests. */
+  int64_t shortest = SHORTEST_SPLIT_BYTES << remote->root->is_streamed;
+  int64_t share = H5FAST_MAX(policy->bytes / (2 * remote->concurrency) + 1, shortest);
   if (remote->concurrency == 1) share = INT64_MAX;
   return H5FAST_MIN(H5FAST_MIN(share, remote->request_bytes), batch->window / 2);
 }

@@ -29,7 +29,8 @@ typedef struct h5fast_remote {
   atomic_int fetches, slow_lookups;   /* into the cache; and lookups that waited for one */
   atomic_int references;              /* of a root */
   bool has_prefix, is_missing; /* whether it can have neighbours, and whether it is a missing one */
-  /* Of a root, whose opener may set it: data is read once, so only metadata is worth caching. */
+  /* Of a root, whose opener may set it: the opener overlaps its own reads and keeps what it needs,
+   * so only metadata is worth caching. */
   bool is_streamed;
 } h5fast_remote;
 
