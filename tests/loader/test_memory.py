@@ -18,7 +18,9 @@ ROWS, WIDTH, BUFFER_MIB = 2**15, 1024, 48
 PEAK = f"""
     import json, sys
     from h5fast import Loader
+    from h5fast._loader import transit
     from support.isolation import peak_bytes
+    transit._LEAST_BYTES = 0, 0  # which would hide what a larger buffer adds
     path, name, options = sys.argv[1:]
     Loader(path, ["small"], 1).read([0])  # which imports all that a Loader needs
     start = peak_bytes()

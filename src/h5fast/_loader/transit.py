@@ -23,7 +23,7 @@ from .threads import Readers
 #: For local files, and for remote ones: the pieces that are read at once, so that neither the cores
 #: nor the network idle as one ends. And what they may hold between them, if the buffer has less.
 _READERS = 2, 5
-_LEAST_BYTES = 4 << 20, 40 << 20
+_LEAST_BYTES = 10 << 20, 40 << 20
 #: A longer piece is no quicker, and delays the batches that wait for it.
 _MOST_PIECE_BYTES = 32 << 20
 #: The indices that a read works out for each row.
