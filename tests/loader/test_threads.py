@@ -95,6 +95,19 @@ def test_a_changed_file_raises_in_the_loop(shards, name, buffer_bytes):
         list(loader)
 
 
+@pytest.mark.parametrize("samples", ["rows", "parts"])
+def test_a_subset_can_leave_out_a_damaged_part(tmp_path, samples):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for number in range(5):
+            file.create_dataset(f"{number}", data=[number], compression="gzip")
+        file["2"].id.write_direct_chunk((0,), b"not gzip")
+    loader = Loader(tmp_path / "a.h5", ["."], 4, parts="*", samples=samples, subset=[0, 1, 3, 4])
+    assert loader.explain().fields == {".": "kept"}
+    assert [batch["."].ravel().tolist() for batch in loader] == [[0, 1, 3, 4]]
+    with pytest.raises(h5fast.FormatError, match="a.h5: /2"):
+        loader.read([2])
+
+
 @pytest.mark.parametrize("name", ["packed", "sparse"])
 def test_passes_and_reads_fill_the_kept_rows_together(shards, rows, monkeypatch, name):
     monkeypatch.setattr("h5fast._loader.residents._BLOCK_BYTES", 2000)

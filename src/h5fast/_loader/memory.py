@@ -6,7 +6,7 @@ import math
 import weakref
 from collections import defaultdict, deque
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -69,16 +69,15 @@ class Arena:
 
     def __init__(self, pool: Pool, nbytes: int) -> None:
         self._pool, self.nbytes, self._used = pool, nbytes, 0
-
-    @cached_property
-    def _block(self) -> NDArray[Any]:
-        return self._pool.take((2 * self.nbytes,), _BYTE)  # untouched pages cost nothing
+        self._block: NDArray[Any] | None = None
 
     def take(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
         start = -(-self._used // _ALIGNMENT) * _ALIGNMENT
         end = start + math.prod(shape) * dtype.itemsize
         if end > 2 * self.nbytes:
             return allocate(shape, dtype)
+        if self._block is None:
+            self._block = self._pool.take((2 * self.nbytes,), _BYTE)  # untouched pages are free
         self._used = end
         return np.ndarray(shape, dtype, self._block, start)
 

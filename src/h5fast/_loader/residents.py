@@ -46,19 +46,24 @@ class Resident:
         self.lengths = np.diff(self._edges)
         self.store = column.new_store(column.numbering.row_count, Pool())
 
-    def places(self) -> Integers:
-        """Each block's dataset, as a file's number and the address of a header near its data."""
-        nodes = self.column.nodes
+    def places(self, chosen: Integers | None) -> Integers:
+        """What to sort the blocks by: first, that an epoch has no use for one, and then its file,
+        and the address of its dataset's header, which is near the data."""
+        nodes, numbering = self.column.nodes, self.column.numbering
+        is_unused = np.full(len(self.lengths), chosen is not None)
+        for samples in () if chosen is None else np.array_split(chosen, len(chosen) // 2**16 + 1):
+            if is_unused.any():
+                is_unused[self.blocks_of(numbering.locate(samples))] = False
         files = np.cumsum([0, *(a.name != b.name for a, b in pairwise(nodes.files))])
-        parts = intervals_of(self.column.numbering.row_starts, self._edges[:-1])
-        return np.stack([files, nodes.addresses()])[:, parts]
+        parts = intervals_of(numbering.row_starts, self._edges[:-1])
+        return np.stack([is_unused, files[parts], nodes.addresses()[parts]])
 
-    def stretches_of(self, located: Located) -> Integers:
+    def blocks_of(self, located: Located) -> Integers:
         """Between a window's ends, every row counts as needed."""
         ends = self.column.numbering.window(located, self.column.reach)
         firsts, lasts = intervals_of(self._edges, ends.ravel()).reshape(-1, 2).T
         blocks: Integers = firsts.repeat(lasts - firsts + 1) + ramps(lasts - firsts + 1)
-        return self.stretches[blocks]
+        return blocks
 
     def rows_in(self, stretches: Integers) -> Integers:
         blocks = np.isin(self.stretches, stretches)
@@ -73,7 +78,7 @@ class Residents:
         self.by_key = {column.key: Resident(column) for column in strategy.resident}
         self._all, self._strategy, self._turns = list(self.by_key.values()), strategy, Turns()
         #: For each stretch.
-        self._is_missing = np.ones(_number_stretches(self._all) if self._all else 0, bool)
+        self._is_missing = np.ones(_number_stretches(self._all, strategy.chosen), bool)
         self.is_whole = not self._all
 
     def lack(self, located: Located) -> bool:
@@ -97,7 +102,7 @@ class Residents:
             self.is_whole = not self._is_missing.any()
 
     def _stretches_of(self, located: Located) -> Integers:
-        return np.concatenate([each.stretches_of(located) for each in self._all])
+        return np.concatenate([each.stretches[each.blocks_of(located)] for each in self._all])
 
     def _pieces(
         self, groups: Iterable[Located], transit: Transit, call: Call
@@ -133,13 +138,18 @@ class Residents:
         announce()
 
 
-def _number_stretches(residents: list[Resident]) -> int:
+def _number_stretches(residents: list[Resident], chosen: Integers | None) -> int:
     """Tell each which stretches its blocks are in, and return how many there are."""
+    if not residents:
+        return 0
     stretch_bytes = _STRETCH_BYTES[any(each.column.is_remote for each in residents)]
-    order = np.lexsort(np.hstack([each.places() for each in residents])[::-1])
+    places = np.hstack([each.places(chosen) for each in residents])
+    order = np.lexsort(places[::-1])
     sizes = np.concatenate([each.lengths * each.column.row_bytes for each in residents])[order]
     numbers = np.empty_like(order)
-    numbers[order] = np.unique((sizes.cumsum() - sizes) // stretch_bytes, return_inverse=True)[1]
+    # What a subset leaves out is never read with the rest: it may have been left out as damaged.
+    rough = (sizes.cumsum() - sizes) // stretch_bytes + places[0, order]
+    numbers[order] = np.unique(rough, return_inverse=True)[1]
     ends = np.cumsum([len(each.lengths) for each in residents])
     for each, own in zip(residents, np.split(numbers, ends[:-1]), strict=True):
         each.stretches = own

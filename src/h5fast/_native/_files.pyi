@@ -62,7 +62,7 @@ class FileHandle:
     def give_way(self, always: bool = False) -> None:
         """Do without a descriptor between reads, if those are scarce. Call it before any use."""
     def stream(self) -> None:
-        """Say that the caller reads a remote file's data ahead and keeps it, so the core need not."""
+        """The caller will read remote data ahead and keep it, so the core need not."""
     def read_into_memory(self) -> None:
         """Load the whole file, if ``max_bytes`` holds it. Call it before any use."""
     def export(self) -> bytes | tuple[int, int, int]:
