@@ -126,6 +126,21 @@ def test_passes_and_reads_fill_the_kept_rows_together(shards, rows, monkeypatch,
         assert list(pool.map(take, [1, 0, 256, 3])) == [1, 100, 256, 3]
 
 
+def test_a_ctrl_c_that_wakes_no_wait_is_still_seen(shards):
+    code = """
+        import _thread, sys, threading, time, h5fast
+        def interrupt(batch):
+            time.sleep(0.05)  # so that the loop is waiting
+            _thread.interrupt_main()  # which only sets Python's flag
+            threading.Event().wait()
+        try:
+            next(iter(h5fast.Loader(sys.argv[1], ["raw"], 4096, transform=interrupt)))
+        except KeyboardInterrupt:
+            print("seen")
+    """
+    assert run_python(code, shards) == "seen"
+
+
 def test_many_files_need_few_descriptors(tmp_path):
     with h5py.File(tmp_path / "image", "w") as file:
         file["x"] = [1, 2]

@@ -23,8 +23,8 @@ from .memory import Pool
 from .numbering import Integers, Located, intervals_of, ramps
 from .numbers import NumberColumn
 from .strategy import Strategy
-from .threads import Readers
-from .transit import Transit, even_runs, wait_for
+from .threads import Readers, wait_for
+from .transit import Transit, even_runs
 
 _BLOCK_BYTES = 256 << 10
 #: For local files, and for remote ones.
@@ -97,7 +97,7 @@ class Residents:
             for stretches in self._pieces(groups, transit, call):
                 due.append(transit.start(partial(self._read, stretches, announce)))
                 if len(due) == _MOST_PIECES_DUE:
-                    due.popleft().result()
+                    wait_for([due.popleft()])
             wait_for(due)
             self.is_whole = not self._is_missing.any()
 

@@ -16,7 +16,8 @@ from .columns import Column
 from .memory import Pool
 from .numbering import Integers, Located
 from .strategy import Rolling
-from .transit import Transit, wait_for
+from .threads import wait_for
+from .transit import Transit
 
 
 class RollingBuffer:

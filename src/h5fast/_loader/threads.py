@@ -6,14 +6,16 @@ import os
 import threading
 import time
 import traceback
-from collections.abc import Callable, Generator
-from concurrent.futures import Future
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, wait
 from queue import SimpleQueue
 from typing import Any
 
 _NAME = "h5fast-loader"
 #: A thread that a silent server or a transform holds up for longer is left to end by itself.
 _PATIENCE_SECONDS = 2.0
+#: Python misses a Ctrl-C that comes just as a wait begins, until that wait ends.
+_LONGEST_WAIT_SECONDS = 0.2
 
 
 class _StoppedError(Exception):
@@ -73,6 +75,14 @@ class Readers:
                 due[0].set_exception(_without_locals(error))
 
 
+def wait_for(calls: Iterable[Future[None]]) -> None:
+    """Raise what the first to have failed, in their order, raised."""
+    for call in calls:
+        while not call.done():
+            wait([call], _LONGEST_WAIT_SECONDS)
+        call.result()
+
+
 #: Calls that each make one result. The source is given a poll, which raises once it should stop.
 Jobs = Generator[Callable[[], Any], None, None]
 
@@ -113,7 +123,7 @@ class Ahead:
     def next(self) -> Any:
         """The next result. An exception is raised here when its job's turn comes."""
         with self._changed:
-            if not self._wait_for(lambda: self._given in self._results):
+            if not self._wait_for(lambda: self._given in self._results, is_consumer=True):
                 raise ValueError("the Loader was closed")
             result, error = self._results.pop(self._given)
             self._given += 1
@@ -138,8 +148,9 @@ class Ahead:
                 thread.join(deadline - time.monotonic())
             self._results.clear()
 
-    def _wait_for(self, condition: Callable[[], bool]) -> bool:
-        self._changed.wait_for(lambda: self._stopped.is_set() or condition())
+    def _wait_for(self, condition: Callable[[], bool], is_consumer: bool = False) -> bool:
+        while not (self._stopped.is_set() or condition()):
+            self._changed.wait(_LONGEST_WAIT_SECONDS if is_consumer else None)
         return not self._stopped.is_set()
 
     def _work(self) -> None:

@@ -6,7 +6,7 @@ Nothing here bears on the order.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from functools import partial
 from typing import Any
@@ -81,8 +81,3 @@ def even_runs(costs: NDArray[np.float64]) -> Iterator[slice]:
     """As few runs of about the same cost as keep that below 1."""
     total = float(costs.sum())
     return groups_of(costs, total / math.ceil(total) if total else 1)
-
-
-def wait_for(pieces: Iterable[Future[None]]) -> None:
-    for piece in pieces:
-        piece.result()
