@@ -39,11 +39,8 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), handler)
         self.folder = Path(folder)
         self.latency, self.rate = float(latency), float(rate)
-        self._link_rate, self._link_lock, self._link_busy_until = (
-            float(link_rate),
-            threading.Lock(),
-            0.0,
-        )
+        self._link_rate, self._link_busy_until = float(link_rate), 0.0
+        self._link_lock = threading.Lock()
         self.log: list[dict[str, Any]] = []
 
     def book_link(self, size: int) -> float:

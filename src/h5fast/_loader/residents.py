@@ -52,8 +52,9 @@ class Resident:
         nodes, numbering = self.column.nodes, self.column.numbering
         is_unused = np.full(len(self.lengths), chosen is not None)
         for samples in () if chosen is None else np.array_split(chosen, len(chosen) // 2**16 + 1):
-            if is_unused.any():
-                is_unused[self.blocks_of(numbering.locate(samples))] = False
+            if not is_unused.any():
+                break
+            is_unused[self.blocks_of(numbering.locate(samples))] = False
         files = np.cumsum([0, *(a.name != b.name for a, b in pairwise(nodes.files))])
         parts = intervals_of(numbering.row_starts, self._edges[:-1])
         return np.stack([is_unused, files[parts], nodes.addresses()[parts]])
