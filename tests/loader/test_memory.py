@@ -15,6 +15,9 @@ from support.isolation import bytes_read, run_python
 
 ROWS, WIDTH, BUFFER_MIB = 2**15, 1024, 48
 
+WITH_THE_GIL = pytest.mark.skipif(
+    bool(sysconfig.get_config_var("Py_GIL_DISABLED")), reason="each thread has a heap of its own"
+)
 PEAK = f"""
     import json, sys
     from h5fast import Loader
@@ -42,7 +45,6 @@ def path(tmp_path_factory):
     }
     with h5py.File(path, "w") as file:
         file["small"] = [1]
-        file.create_dataset("vast", (10**8, 2048), "f4")
         for name, chunks in {"rows": (8, WIDTH), "tiles": (512, 32), "columns": (ROWS, 4)}.items():
             file.create_dataset(name, data=values, chunks=chunks, compression="lzf")
         for name, (indices, lengths) in lines.items():
@@ -54,9 +56,7 @@ def path(tmp_path_factory):
     return path
 
 
-@pytest.mark.skipif(
-    bool(sysconfig.get_config_var("Py_GIL_DISABLED")), reason="each thread has a heap of its own"
-)
+@WITH_THE_GIL
 @pytest.mark.parametrize(
     ("name", "shuffle"),
     [
@@ -102,16 +102,23 @@ def test_a_pass_that_ends_early_leaves_no_buffer_to_the_collector(
         gc.enable()
 
 
-def test_an_epoch_needs_no_list_of_its_samples(path):
+@WITH_THE_GIL
+def test_memory_stays_within_the_buffer_whatever_the_data(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("x", (2**15, 4096), "u1", chunks=(8, 4096), compression="lzf")[:] = 1
+        file.create_dataset("vast", (10**8, 2048), "f4")
     code = """
-        import sys
+        import ctypes, sys
         from h5fast import Loader
         from support.isolation import peak_bytes
+        ctypes.CDLL(None).prctl(41, 1, 0, 0, 0)  # no huge pages, which add a few MiB by chance
         start = peak_bytes()
+        loader = Loader(sys.argv[1], ["x"], 64, shuffle=True, buffer_bytes=2**24)
+        assert sum(len(batch["x"]) for batch in loader) == 2**15
         next(iter(Loader(sys.argv[1], ["vast"], 64, shuffle=True)))
         print(peak_bytes() - start >> 20)
     """
-    assert int(run_python(code, path)) < 32
+    assert int(run_python(code, tmp_path / "a.h5")) < 32
 
 
 @pytest.mark.parametrize("buffer_bytes", [600_000, 2**30])
