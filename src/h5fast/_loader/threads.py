@@ -22,10 +22,10 @@ class _StoppedError(Exception):
     pass
 
 
-def _start_thread(work: Callable[[], None]) -> threading.Thread:
-    thread = threading.Thread(target=work, name=_NAME, daemon=True)
-    thread.start()
-    return thread
+def _start_thread(work: Callable[[], None], threads: list[threading.Thread]) -> None:
+    """It joins ``threads`` first, since Ctrl-C may interrupt its start with it running."""
+    threads.append(threading.Thread(target=work, name=_NAME, daemon=True))
+    threads[-1].start()
 
 
 def _without_locals(error: BaseException) -> BaseException:
@@ -50,7 +50,7 @@ class Readers:
         future: Future[None] = Future()
         self._due.put((future, call))
         if len(self._threads) < self._count:
-            self._threads.append(_start_thread(self._work))
+            _start_thread(self._work, self._threads)
         return future
 
     def stop_if_closed(self) -> None:
@@ -63,7 +63,7 @@ class Readers:
         self._is_closed = True
         for _ in range(self._count):
             self._due.put(None)
-        for thread in self._threads:
+        for thread in filter(threading.Thread.is_alive, self._threads):
             thread.join()
 
     def _work(self) -> None:
@@ -118,7 +118,8 @@ class Ahead:
         self._threads: list[threading.Thread] = []
 
     def start(self) -> None:
-        self._threads.extend(_start_thread(self._work) for _ in range(self._workers))
+        for _ in range(self._workers):
+            _start_thread(self._work, self._threads)
 
     def next(self) -> Any:
         """The next result. An exception is raised here when its job's turn comes."""
@@ -144,7 +145,7 @@ class Ahead:
         # The collector may call this from one of the threads that it would wait for.
         if threading.current_thread().name != _NAME:
             deadline = time.monotonic() + _PATIENCE_SECONDS
-            for thread in self._threads:
+            for thread in filter(threading.Thread.is_alive, self._threads):
                 thread.join(deadline - time.monotonic())
             self._results.clear()
 
